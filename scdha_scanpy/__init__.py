@@ -1,0 +1,22 @@
+"""scDHA for Scanpy: `pp` prepares, `tl` computes and `pl` draws."""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import pl, pp, tl
+
+__version__ = "0.1.0"
+__all__ = ["pl", "pp", "tl"]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Loaded on first use, so that `scdha --help` does not wait for anndata.
+    if name in __all__:
+        return import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""The method itself: arrays in, arrays out. Nothing here imports anndata or scanpy."""

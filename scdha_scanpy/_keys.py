@@ -1,0 +1,58 @@
+"""Every field name, once. A stem is what `key_added` replaces."""
+
+LAYER = "dha"
+FILTER = "dha"
+EMBED = "dha"
+LATENT = "X_dha"
+CLUSTER = "dha_cluster"
+LAYOUT = "dha_2d"
+PSEUDOTIME = "dha_pseudotime"
+LABEL = "dha_label"
+REFERENCE = "dha_ref"
+ZSCORE = "zscore"
+SHALLOW = "shallow"
+REDUCTIONS = "reductions"
+
+
+def obsm(stem: str) -> str:
+    return f"X_{stem}"
+
+
+def stem_of(obsm_key: str) -> str:
+    return obsm_key.removeprefix("X_")
+
+
+def gene_filter(stem: str) -> str:
+    return f"{stem}_filter"
+
+
+def score(stem: str) -> str:
+    return f"{stem}_score"
+
+
+def selected(stem: str) -> str:
+    return f"{stem}_selected"
+
+
+def confidence(stem: str) -> str:
+    return f"{stem}_confidence"
+
+
+def branch(stem: str) -> str:
+    return f"{stem}_branch"
+
+
+def novel(stem: str) -> str:
+    return f"{stem}_novel"
+
+
+def probabilities(stem: str) -> str:
+    return f"{stem}_probabilities"
+
+
+def layout(stem: str) -> str:
+    return f"{stem}_2d"
+
+
+def colors(column: str) -> str:
+    return f"{column}_colors"
