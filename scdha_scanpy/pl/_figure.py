@@ -1,0 +1,162 @@
+"""What every plot shares: axes, colours, legends, text and Scanpy's way of finishing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _keys
+from .._fields import read_column, suggest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
+
+MISSING_LABEL, MISSING_COLOR = "NA", "#d3d3d3"
+_LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH = 20, 60, 32
+
+
+def require(adata: AnnData, slot: str, key: str, tool: str) -> Any:
+    """`adata.<slot>[key]`, or an error that names the call that writes it."""
+    fields = getattr(adata, slot)
+    names = fields.columns if slot in ("obs", "var") else fields
+    if key not in names:
+        raise KeyError(
+            f"adata.{slot} has no {key!r}. Run `{tool}` first, or pass the `key` that was its "
+            f"`key_added`. {suggest(key, names)}"
+        )
+    return read_column(adata, key) if slot == "obs" else fields[key]
+
+
+def get_axes(
+    ax: Axes | None, *, size: tuple[float, float] | None = None, projection: str | None = None
+) -> Axes:
+    """The caller's axes, or those of a new figure. `size` is in inches."""
+    return get_panels(ax, 1, size=size, projection=projection)[0]
+
+
+def get_panels(
+    ax: Axes | Sequence[Axes] | None,
+    n: int,
+    *,
+    columns: int = 4,
+    size: tuple[float, float] | None = None,
+    projection: str | None = None,
+) -> list[Axes]:
+    """`n` axes: the caller's, or a new grid whose panels each measure `size` inches."""
+    import matplotlib.pyplot as plt
+
+    if ax is not None:
+        given = list(np.ravel(np.asarray(ax, dtype=object)))
+        if len(given) != n:
+            raise ValueError(f"This plot has {n} panel(s), and `ax` holds {len(given)}. Pass {n}.")
+        if projection is not None and any(one.name != projection for one in given):
+            raise ValueError(f"Make `ax` with `figure.add_subplot(projection={projection!r})`.")
+        return given
+    columns = min(n, columns)
+    rows = math.ceil(n / columns)
+    width, height = size or plt.rcParams["figure.figsize"]
+    figure = plt.figure(figsize=(width * columns, height * rows), layout="constrained")
+    figure.set_gid(__name__)
+    return [figure.add_subplot(rows, columns, i + 1, projection=projection) for i in range(n)]
+
+
+def finish(axes: Axes | Sequence[Axes], show: bool | None, return_fig: bool) -> Drawn:
+    """As Scanpy does: return the figure if asked, else show it, else return the axes."""
+    import matplotlib.pyplot as plt
+    import scanpy as sc
+
+    panels = list(axes) if isinstance(axes, Sequence) else [axes]
+    if return_fig:
+        return _figure_of(panels[0])
+    if sc.settings.autoshow if show is None else show:
+        plt.show()
+        return None
+    return panels if len(panels) > 1 else panels[0]
+
+
+def _figure_of(ax: Axes) -> Any:
+    return ax.figure.figure  # the second step leads from a subfigure to the whole
+
+
+def escape(text: object) -> str:
+    """Text that matplotlib draws as typed, where a pair of `$` would start a formula."""
+    return str(text).replace("$", r"\$")
+
+
+def palette(n: int) -> list[str]:
+    """The `n` colours that Scanpy would give to `n` categories; beyond 102 they repeat."""
+    import matplotlib as mpl
+    from scanpy.plotting import palettes
+
+    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    choices = (cycle, palettes.default_20, palettes.default_28)
+    colors = next((c for c in choices if len(c) >= n), palettes.default_102)
+    return [mpl.colors.to_hex(colors[i % len(colors)]) for i in range(n)]
+
+
+def categories(adata: AnnData, key: str) -> tuple[np.ndarray, list[str], list[str]]:
+    """Each cell's code in `obs[key]`, with the name and the colour of each code.
+
+    Colours come from `uns["<key>_colors"]` if it has enough, and nothing is written back.
+    Missing values get a last, grey category.
+    """
+    values = pd.Categorical(read_column(adata, key))
+    names = [str(name) for name in values.categories]
+    stored = list(adata.uns.get(_keys.colors(key), ()))
+    colors = stored[: len(names)] if len(stored) >= len(names) else palette(len(names))
+    codes = values.codes.astype(np.intp)
+    if (codes < 0).any():
+        codes[codes < 0] = len(names)
+        return codes, [*names, MISSING_LABEL], [*colors, MISSING_COLOR]
+    return codes, names, colors
+
+
+def legend(ax: Axes, names: Sequence[str], colors: Sequence[Any], title: str | None = None) -> None:
+    """A legend right of `ax`, in columns. A figure made by this module widens to hold it."""
+    from matplotlib.lines import Line2D
+
+    shown = [n if len(n) <= _LABEL_LENGTH else f"{n[: _LABEL_LENGTH - 1]}…" for n in names]
+    if len(names) > _LEGEND_ENTRIES:
+        kept = _LEGEND_ENTRIES - 1
+        shown, colors = [*shown[:kept], f"and {len(names) - kept} more"], [*colors[:kept], "none"]
+    box = ax.legend(
+        [Line2D([], [], marker="o", linestyle="", color=color) for color in colors],
+        [escape(name) for name in shown],
+        title=None if title is None else escape(title),
+        loc="center left",
+        bbox_to_anchor=(1.15 if ax.name == "3d" else 1.0, 0.5),
+        ncols=max(1, math.ceil(len(shown) / _LEGEND_ROWS)),
+        fontsize="small" if len(shown) <= _LEGEND_ROWS // 2 else 7,
+        frameon=False,
+        handletextpad=0.1,
+        columnspacing=0.6,
+        labelspacing=0.3,
+    )
+    figure = _figure_of(ax)
+    if figure.get_gid() == __name__:
+        grid = ax.get_subplotspec()
+        if grid is None or grid.is_first_row():
+            figure.set_figwidth(figure.get_figwidth() + box.get_window_extent().width / figure.dpi)
+
+
+def sample_rows(codes: np.ndarray, limit: int) -> np.ndarray:
+    """About `limit` ascending rows to draw, always the same ones, with no category lost.
+
+    Categories keep their shares, but a rare one keeps up to a tenth of an equal share.
+    """
+    if len(codes) <= limit:
+        return np.arange(len(codes))
+    sizes = np.bincount(codes)
+    least = math.ceil(limit / (10 * np.count_nonzero(sizes)))
+    quota = np.maximum(sizes * limit // len(codes), least)
+    order = np.random.default_rng(0).permutation(len(codes))
+    rank = pd.Series(codes[order]).groupby(codes[order]).cumcount().to_numpy()
+    return np.sort(order[rank < quota[codes[order]]])
