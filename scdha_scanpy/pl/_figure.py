@@ -132,7 +132,7 @@ def legend(ax: Axes, names: Sequence[str], colors: Sequence[Any], title: str | N
         [escape(name) for name in shown],
         title=None if title is None else escape(title),
         loc="center left",
-        bbox_to_anchor=(1.15 if ax.name == "3d" else 1.0, 0.5),
+        bbox_to_anchor=(1, 0.5),
         ncols=max(1, math.ceil(len(shown) / _LEGEND_ROWS)),
         fontsize="small" if len(shown) <= _LEGEND_ROWS // 2 else 7,
         frameon=False,
@@ -142,21 +142,7 @@ def legend(ax: Axes, names: Sequence[str], colors: Sequence[Any], title: str | N
     )
     figure = _figure_of(ax)
     if figure.get_gid() == __name__:
+        ax.set_anchor("E")  # else the layout misjudges the margin beside axes of fixed aspect
         grid = ax.get_subplotspec()
         if grid is None or grid.is_first_row():
             figure.set_figwidth(figure.get_figwidth() + box.get_window_extent().width / figure.dpi)
-
-
-def sample_rows(codes: np.ndarray, limit: int) -> np.ndarray:
-    """About `limit` ascending rows to draw, always the same ones, with no category lost.
-
-    Categories keep their shares, but a rare one keeps up to a tenth of an equal share.
-    """
-    if len(codes) <= limit:
-        return np.arange(len(codes))
-    sizes = np.bincount(codes)
-    least = math.ceil(limit / (10 * np.count_nonzero(sizes)))
-    quota = np.maximum(sizes * limit // len(codes), least)
-    order = np.random.default_rng(0).permutation(len(codes))
-    rank = pd.Series(codes[order]).groupby(codes[order]).cumcount().to_numpy()
-    return np.sort(order[rank < quota[codes[order]]])

@@ -1,1 +1,7 @@
 """Preprocessing."""
+
+from ._zscore import zscore_rows
+
+__all__ = [
+    "zscore_rows",
+]

@@ -1,0 +1,80 @@
+"""Chosen variables of a layer as dense rows, for the reductions that are compared by kNN."""
+
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+from ._core.runtime import require_memory
+from ._fields import suggest, whole_number
+from ._matrix import Matrix
+
+_FIT_ROWS, _FIT_VALUES = 100_000, 2**26  # bounds on the sample that a reduction is fitted on
+
+Mask = str | np.ndarray | None
+
+
+class DenseRows:
+    """The `columns` of a matrix: all of them by default."""
+
+    def __init__(self, matrix: Matrix, columns: np.ndarray | slice = slice(None)) -> None:
+        self.matrix, self.columns = matrix, columns
+        self.width = len(np.arange(matrix.shape[1])[columns])
+        if self.width == 0:
+            raise ValueError(f"No variable of {matrix.name} is left. Check `mask_var` and filters.")
+
+    def take(self, index: np.ndarray, remedy: str = "Pass `mask_var`.") -> np.ndarray:
+        """The rows at the ascending positions `index`."""
+        # The sparse rows, their dense form and a working copy are held together.
+        job = f"Working on {len(index):,} rows of {self.matrix.name}"
+        require_memory(20 * len(index) * self.width, job, remedy)
+        return self.matrix.rows(index)[:, self.columns].toarray()
+
+    def sample(self, seed: int) -> np.ndarray:
+        """As many rows as a fit needs: all of them, unless the matrix is large."""
+        n = self.matrix.shape[0]
+        size = min(n, _FIT_ROWS, _FIT_VALUES // self.width)
+        return self.take(np.sort(np.random.default_rng(seed).choice(n, size, replace=False)))
+
+    def apply(self, work: Callable[[np.ndarray], np.ndarray], label: str) -> np.ndarray:
+        """`work` on every row, one block at a time."""
+        return self.matrix.stack(partial(_on_block, work, self.columns), label)
+
+
+def _on_block(
+    work: Callable[[np.ndarray], np.ndarray],
+    columns: np.ndarray | slice,
+    block: sparse.csr_array,
+    rows: slice,
+) -> np.ndarray:
+    return work(block[:, columns].toarray())
+
+
+def masked_columns(adata: AnnData, mask_var: Mask) -> np.ndarray | slice:
+    """The columns that a boolean array, or a boolean column of `var`, selects."""
+    if mask_var is None:
+        return slice(None)
+    if isinstance(mask_var, str):
+        if mask_var not in adata.var.columns:
+            known = suggest(mask_var, adata.var.columns)
+            raise KeyError(f"adata.var has no column {mask_var!r}. {known}")
+        mask_var = adata.var[mask_var]
+    mask = np.asarray(mask_var)
+    if mask.dtype != bool or mask.shape != (adata.n_vars,):
+        raise ValueError(f"`mask_var` must be one True or False for each of {adata.n_vars} genes.")
+    return np.flatnonzero(mask)
+
+
+def count_or_share(n_comps: Any) -> float:
+    """Check `n_comps`: a number of components, or a share of the variance."""
+    if isinstance(n_comps, Integral):
+        return whole_number("n_comps", n_comps)
+    if not isinstance(n_comps, Real) or not 0 < float(n_comps) < 1:
+        raise ValueError(
+            f"`n_comps` must be a whole number, or a share between 0 and 1, not {n_comps!r}."
+        )
+    return float(n_comps)

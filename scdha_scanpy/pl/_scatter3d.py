@@ -1,0 +1,77 @@
+"""The 3-D scatter of a reduction, and the check that it is not stale."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .. import _keys
+from .._core.splits import sample_rows
+from .._fields import read_column
+from .._provenance import row_tags
+from ._figure import categories, escape, get_axes, legend, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_POINTS = 20_000
+
+
+def read_reduction(adata: AnnData, key: str, tool: str) -> tuple[np.ndarray, Any]:
+    """The coordinates that one run of `tool` wrote, with that run's record."""
+    record = require(adata, "uns", key, tool)
+    points = np.asarray(require(adata, "obsm", _keys.obsm(key), tool))
+    # Scanpy's own PCA has no tags.
+    if "row_tags" in record and not pd.Index(row_tags(points)).isin(record["row_tags"]).all():
+        raise ValueError(
+            f"adata.obsm[{_keys.obsm(key)!r}] has rows that were changed, or reduced in another "
+            f"run than adata.uns[{key!r}] describes. Run `{tool}` again on this AnnData."
+        )
+    return points, record
+
+
+def scatter3d(
+    adata: AnnData, points: np.ndarray, color: str | None, axis_name: str, ax: Axes | None
+) -> Axes:
+    """Draw the first three columns, or two flat, coloured by a column of `obs`."""
+    from matplotlib.colors import to_rgba_array
+
+    points = points[:, :3]
+    if points.shape[1] < 2:
+        raise ValueError("A scatter needs two dimensions or more. Reduce with a higher `n_comps`.")
+    codes, names, colors = np.zeros(len(points), np.intp), [""], ["0.4"]
+    values = None
+    if color is not None:
+        column = read_column(adata, color)
+        if column.dtype.kind in "iuf":
+            values = column.to_numpy(float, na_value=np.nan)
+        else:
+            codes, names, colors = categories(adata, color)
+    rows = sample_rows(codes, _MAX_POINTS)
+    rows = np.random.default_rng(0).permutation(rows)
+
+    ax = get_axes(ax, size=(5.5, 5), projection="3d" if points.shape[1] == 3 else None)
+    style: dict[str, Any] = {"s": np.clip(6000 / max(1, len(rows)), 2, 25), "linewidths": 0}
+    if ax.name == "3d":
+        style["depthshade"] = False
+        solid: Any = ax
+        solid.set_box_aspect(None, zoom=0.82)  # leaves room for the labels
+        for axis in (solid.xaxis, solid.yaxis, solid.zaxis):
+            axis.set_rotate_label(True)
+    style["c"] = to_rgba_array(colors)[codes[rows]] if values is None else values[rows]
+    dots = ax.scatter(*points[rows].T, rasterized=True, **style)
+    if values is not None:
+        ax.figure.colorbar(dots, ax=ax, shrink=0.6, pad=0.1, label=escape(color))
+    ax.set(
+        **{f"{xyz}label": f"{axis_name} {i + 1}" for i, xyz in enumerate("xyz"[: len(points.T)])}
+    )
+    ax.locator_params(nbins=5)
+    if len(rows) < len(points):
+        ax.set_title(f"{len(rows):,} of {len(points):,} rows")
+    if color is not None and values is None:
+        present = np.unique(codes)
+        legend(ax, [names[c] for c in present], [colors[c] for c in present], color)
+    return ax

@@ -1,0 +1,55 @@
+"""Standardising each row."""
+
+from anndata import AnnData
+
+from .. import _keys
+from .._core.rows import zscore
+from .._core.runtime import require_memory
+from .._dense import DenseRows
+from .._fields import check_target, read_layer, write
+
+
+def zscore_rows(
+    adata: AnnData,
+    *,
+    layer: str | None = None,
+    key_added: str = _keys.ZSCORE,
+    copy: bool = False,
+) -> AnnData | None:
+    """Give each row mean 0 and standard deviation 1.
+
+    Spike waveforms then differ by shape and not by amplitude. `scanpy.pp.scale` does the
+    same to columns.
+
+    Parameters
+    ----------
+    adata
+        Units by time samples, or any other rows.
+    layer
+        Entry of `adata.layers` to read instead of `X`.
+    key_added
+        Name of the new layer.
+    copy
+        Annotate a copy instead of `adata`.
+
+    Returns
+    -------
+    The copy if `copy=True`, otherwise `None`. Field written:
+
+    `layers[key_added]` : dense float32
+        The z-scores, by the population standard deviation. A constant row becomes zeros.
+
+    Examples
+    --------
+    >>> import anndata as ad, numpy as np, scdha_scanpy as sd
+    >>> adata = ad.AnnData(np.array([[1.0, 3.0], [50.0, 10.0]]))
+    >>> sd.pp.zscore_rows(adata)
+    >>> adata.layers["zscore"].tolist()
+    [[-1.0, 1.0], [1.0, -1.0]]
+    """
+    check_target(adata, key_added, copy)
+    rows = DenseRows(read_layer(adata, layer))
+    require_memory(
+        4 * adata.n_obs * adata.n_vars, "A layer of z-scores", "Select fewer variables or rows."
+    )
+    return write(adata, copy, layers={key_added: rows.apply(zscore, "Standardising rows")})

@@ -1,0 +1,78 @@
+"""Principal components, chosen by number or by share of variance."""
+
+from anndata import AnnData
+
+from .. import _keys
+from .._core.pca import fit_pca
+from .._dense import DenseRows, Mask, count_or_share, masked_columns
+from .._fields import Seed, as_seed, check_target, read_layer, write
+from .._provenance import row_tags
+
+PCS = "pcs"
+
+
+def pca_embed(
+    adata: AnnData,
+    *,
+    n_comps: float = 3,
+    layer: str | None = None,
+    mask_var: Mask = None,
+    rng: Seed = 0,
+    key_added: str = PCS,
+    copy: bool = False,
+) -> AnnData | None:
+    """Project rows on a few principal components, or on enough to explain a share of variance.
+
+    scikit-learn fits the components on at most 100,000 random rows (fewer if there are over
+    671 variables), and every row is projected. The fields of `scanpy.pp.pca` are left alone.
+
+    Parameters
+    ----------
+    adata
+        Units by time samples, or any other rows.
+    n_comps
+        How many components to keep or, between 0 and 1, the share of variance to explain.
+    layer
+        Entry of `adata.layers` to read instead of `X`; `"zscore"` for waveforms.
+    mask_var
+        The variables to use: a boolean array, or the name of one in `adata.var`.
+    rng
+        Seed for this call only.
+    key_added
+        Stem of the fields written.
+    copy
+        Annotate a copy instead of `adata`.
+
+    Returns
+    -------
+    The copy if `copy=True`, otherwise `None`. Fields written:
+
+    `obsm["X_pcs"]` : float32
+        The scores on the components kept.
+    `uns["pcs"]` : dict
+        `params`; the `components` kept, with their `mean` and `var_names`; `variance_ratio`,
+        which runs on past them; and `row_tags`, by which plots detect stale scores.
+
+    Examples
+    --------
+    >>> import anndata as ad, numpy as np, scdha_scanpy as sd
+    >>> noise = np.random.default_rng(0).normal(size=(200, 4))
+    >>> adata = ad.AnnData(noise * [10, 10, 1, 1])
+    >>> sd.tl.pca_embed(adata, n_comps=0.9)
+    >>> adata.obsm["X_pcs"].shape
+    (200, 2)
+    """
+    check_target(adata, key_added, copy)
+    n_comps, seed = count_or_share(n_comps), as_seed(rng)
+    rows = DenseRows(read_layer(adata, layer), masked_columns(adata, mask_var))
+    fitted = fit_pca(rows.sample(seed), n_comps, seed)
+    scores = rows.apply(fitted.encode, "Projecting")
+    record = {
+        "params": {"n_comps": n_comps, "layer": layer, "rng": seed},
+        "components": fitted.axes,
+        "mean": fitted.mean,
+        "var_names": adata.var_names[rows.columns].to_numpy(object),
+        "variance_ratio": fitted.variance_ratio,
+        "row_tags": row_tags(scores),
+    }
+    return write(adata, copy, obsm={_keys.obsm(key_added): scores}, uns={key_added: record})
