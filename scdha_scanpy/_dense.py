@@ -69,6 +69,12 @@ def masked_columns(adata: AnnData, mask_var: Mask) -> np.ndarray | slice:
     return np.flatnonzero(mask)
 
 
+def input_params(layer: str | None, mask_var: Mask) -> dict[str, Any]:
+    """Which values were read, in a form that `uns` can hold."""
+    named = mask_var is None or isinstance(mask_var, str)
+    return {"layer": layer, "mask_var": mask_var if named else np.array(mask_var)}
+
+
 def count_or_share(n_comps: Any) -> float:
     """Check `n_comps`: a number of components, or a share of the variance."""
     if isinstance(n_comps, Integral):

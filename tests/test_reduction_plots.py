@@ -55,6 +55,16 @@ def test_plots_draw_without_writing_and_name_the_tool_they_need(adata, plot, too
     assert repr(adata) == before
     with pytest.raises(KeyError, match=tool):
         plot(simulate_spikes())
+    with pytest.raises(ValueError, match="no rows"):
+        plot(adata[:0])
+
+
+def test_a_lazy_anndata_draws_from_its_stored_results(adata, saved):
+    lazy = ad.experimental.read_lazy(saved)
+    ours, expected = (sd.pl.shallow_reconstructions(a, n_rows=1, show=False) for a in (lazy, adata))
+    np.testing.assert_array_equal(ours.lines[1].get_xydata(), expected.lines[1].get_xydata())
+    ours, expected = (sd.pl.compare_reductions(a, show=False) for a in (lazy, adata))
+    assert str(ours.get_yticklabels()) == str(expected.get_yticklabels())
 
 
 def test_importing_loads_no_heavy_library():

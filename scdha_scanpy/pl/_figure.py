@@ -23,8 +23,14 @@ MISSING_LABEL, MISSING_COLOR = "NA", "#d3d3d3"
 _LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH = 20, 60, 32
 
 
+def require_rows(adata: AnnData) -> None:
+    if adata.n_obs == 0:
+        raise ValueError("The AnnData has no rows to draw. Check the filters applied to it.")
+
+
 def require(adata: AnnData, slot: str, key: str, tool: str) -> Any:
     """`adata.<slot>[key]`, or an error that names the call that writes it."""
+    require_rows(adata)
     fields = getattr(adata, slot)
     names = fields.columns if slot in ("obs", "var") else fields
     if key not in names:
@@ -32,6 +38,9 @@ def require(adata: AnnData, slot: str, key: str, tool: str) -> Any:
             f"adata.{slot} has no {key!r}. Run `{tool}` first, or pass the `key` that was its "
             f"`key_added`. {suggest(key, names)}"
         )
+    if slot == "uns":
+        # A lazy AnnData holds dask arrays even here.
+        return AnnData(uns={key: fields[key]}).to_memory().uns[key]
     return read_column(adata, key) if slot == "obs" else fields[key]
 
 

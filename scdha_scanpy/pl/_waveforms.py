@@ -13,7 +13,7 @@ from scipy import sparse
 from .._core.splits import sample_rows
 from .._dense import DenseRows
 from .._fields import read_layer, whole_number
-from ._figure import Drawn, categories, escape, finish, get_panels, legend, require
+from ._figure import Drawn, categories, escape, finish, get_panels, legend, require, require_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,8 +65,7 @@ def waveforms(
 
     if key is not None:
         require(adata, "layers", key, "pp.zscore_rows")
-    if adata.n_obs == 0:
-        raise ValueError("The AnnData has no rows to draw. Check the filters applied to it.")
+    require_rows(adata)
     rows = DenseRows(read_layer(adata, key))
     codes, names, colors = np.zeros(adata.n_obs, np.intp), [""], ["C0"]
     if groupby is not None:

@@ -4,7 +4,7 @@ from anndata import AnnData
 
 from .. import _keys
 from .._core.pca import fit_pca
-from .._dense import DenseRows, Mask, count_or_share, masked_columns
+from .._dense import DenseRows, Mask, count_or_share, input_params, masked_columns
 from .._fields import Seed, as_seed, check_target, read_layer, write
 from .._provenance import row_tags
 
@@ -68,7 +68,7 @@ def pca_embed(
     fitted = fit_pca(rows.sample(seed), n_comps, seed)
     scores = rows.apply(fitted.encode, "Projecting")
     record = {
-        "params": {"n_comps": n_comps, "layer": layer, "rng": seed},
+        "params": {"n_comps": n_comps, **input_params(layer, mask_var), "rng": seed},
         "components": fitted.axes,
         "mean": fitted.mean,
         "var_names": adata.var_names[rows.columns].to_numpy(object),

@@ -14,7 +14,7 @@ from .._core.pca import Components, fit_pca
 from .._core.runtime import info, progress
 from .._core.shallow import SCHEDULES, fit_shallow
 from .._core.splits import holdout, sample_rows
-from .._dense import DenseRows, Mask, count_or_share, masked_columns
+from .._dense import DenseRows, Mask, count_or_share, input_params, masked_columns
 from .._fields import check_target, read_column, read_layer, suggest, whole_number, write
 from .._matrix import Matrix
 from .._provenance import digest
@@ -138,7 +138,7 @@ def compare_reductions(
             "label_key": label_key,
             "methods": methods,
             "seeds": seeds,
-            "layer": layer,
+            **input_params(layer, mask_var),
             "n_comps": n_comps,
             "test_size": float(test_size),
             "n_folds": n_folds,

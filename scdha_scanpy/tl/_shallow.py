@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from .. import _keys
 from .._core.shallow import SCHEDULES, fit_shallow
-from .._dense import DenseRows, Mask, masked_columns
+from .._dense import DenseRows, Mask, input_params, masked_columns
 from .._fields import Seed, as_seed, check_target, one_of, read_layer, whole_number, write
 from .._provenance import row_tags
 
@@ -101,7 +101,7 @@ def shallow_embed(
             "vary in no more ways than that; otherwise raise `n_starts` or `epochs`.",
             stacklevel=2,
         )
-    params = {"n_comps": n_comps, "preset": preset, "layer": layer, "rng": seed}
+    params = {"n_comps": n_comps, "preset": preset, **input_params(layer, mask_var), "rng": seed}
     params |= {name: getattr(schedule, name) for name in (*counts, "learning_rate")}
     names = adata.var_names[rows.columns].to_numpy(object)
     record = {
