@@ -6,16 +6,14 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from anndata import AnnData
 from scipy import sparse
 
 from ._core.runtime import require_memory
-from ._fields import suggest, whole_number
+from ._fields import Mask, whole_number
 from ._matrix import Matrix
 
 _FIT_ROWS, _FIT_VALUES = 100_000, 2**26  # bounds on the sample that a reduction is fitted on
 
-Mask = str | np.ndarray | None
 
 
 class DenseRows:
@@ -52,21 +50,6 @@ def _on_block(
     rows: slice,
 ) -> np.ndarray:
     return work(block[:, columns].toarray())
-
-
-def masked_columns(adata: AnnData, mask_var: Mask) -> np.ndarray | slice:
-    """The columns that a boolean array, or a boolean column of `var`, selects."""
-    if mask_var is None:
-        return slice(None)
-    if isinstance(mask_var, str):
-        if mask_var not in adata.var.columns:
-            known = suggest(mask_var, adata.var.columns)
-            raise KeyError(f"adata.var has no column {mask_var!r}. {known}")
-        mask_var = adata.var[mask_var]
-    mask = np.asarray(mask_var)
-    if mask.dtype != bool or mask.shape != (adata.n_vars,):
-        raise ValueError(f"`mask_var` must be one True or False for each of {adata.n_vars} genes.")
-    return np.flatnonzero(mask)
 
 
 def input_params(layer: str | None, mask_var: Mask) -> dict[str, Any]:

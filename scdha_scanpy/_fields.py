@@ -13,6 +13,7 @@ from . import _keys
 from ._matrix import Matrix
 
 Seed = int | np.random.Generator | None
+Mask = str | np.ndarray | None
 
 
 def as_seed(rng: Seed) -> int:
@@ -57,12 +58,12 @@ def check_target(adata: AnnData, key_added: str, copy: bool) -> None:
         raise ValueError("The AnnData has no cells. Check the filters applied before this call.")
 
 
-def read_layer(adata: AnnData, layer: str | None) -> Matrix:
+def read_layer(adata: AnnData, layer: str | None, owner: str = "adata") -> Matrix:
     if layer is None:
-        return Matrix(adata.X, "adata.X")
+        return Matrix(adata.X, f"{owner}.X")
     if layer not in adata.layers:
-        raise KeyError(f"adata.layers has no {layer!r}. {suggest(layer, adata.layers)}")
-    return Matrix(adata.layers[layer], f"adata.layers[{layer!r}]")
+        raise KeyError(f"{owner}.layers has no {layer!r}. {suggest(layer, adata.layers)}")
+    return Matrix(adata.layers[layer], f"{owner}.layers[{layer!r}]")
 
 
 def read_column(adata: AnnData, key: str, owner: str = "adata") -> pd.Series:
@@ -71,6 +72,47 @@ def read_column(adata: AnnData, key: str, owner: str = "adata") -> pd.Series:
         raise KeyError(f"{owner}.obs has no column {key!r}. {suggest(key, adata.obs.columns)}")
     column = adata.obs[key]
     return column if isinstance(column, pd.Series) else adata.obs[[key]].to_memory()[key]
+
+
+def read_groups(adata: AnnData, key: str | None, owner: str = "adata") -> np.ndarray:
+    """Codes from 0 for the batches in `obs[key]`, in order of name; all 0 without a key."""
+    if key is None:
+        return np.zeros(adata.n_obs, np.intp)
+    column = read_column(adata, key, owner)
+    if missing := int(column.isna().sum()):
+        raise ValueError(
+            f"{owner}.obs[{key!r}] has no value for {missing} cell(s). Give each cell a batch, "
+            "or remove those cells."
+        )
+    codes, values = pd.factorize(column)
+    return np.argsort(np.argsort(np.asarray(values).astype(str), kind="stable"))[codes]
+
+
+def read_uns(adata: AnnData, key: str) -> Any:
+    """`uns[key]`, or None. A lazy AnnData holds dask arrays even here, so they are loaded."""
+
+    def load(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {name: load(part) for name, part in value.items()}
+        value = value.to_memory() if hasattr(value, "to_memory") else value
+        return value.compute(scheduler="synchronous") if hasattr(value, "compute") else value
+
+    return load(adata.uns.get(key))
+
+
+def masked_columns(adata: AnnData, mask_var: Mask) -> np.ndarray | slice:
+    """The columns that a boolean array, or a boolean column of `var`, selects."""
+    if mask_var is None:
+        return slice(None)
+    if isinstance(mask_var, str):
+        if mask_var not in adata.var.columns:
+            known = suggest(mask_var, adata.var.columns)
+            raise KeyError(f"adata.var has no column {mask_var!r}. {known}")
+        mask_var = adata.var[mask_var]
+    mask = np.asarray(mask_var)
+    if mask.dtype != bool or mask.shape != (adata.n_vars,):
+        raise ValueError(f"`mask_var` must be one True or False for each of {adata.n_vars} genes.")
+    return np.flatnonzero(mask)
 
 
 def write(
@@ -83,12 +125,15 @@ def write(
     obsp: Mapping[str, Any] | None = None,
     layers: Mapping[str, Any] | None = None,
     uns: Mapping[str, Any] | None = None,
+    drop_layers: Iterable[str] = (),
 ) -> AnnData | None:
     """Store finished results, as the last step of a call. Returns the copy, if one is made."""
     out = adata.copy() if copy else adata
     if out.is_view:
         # What anndata does on a first write, without its warning for every field.
         out._init_as_actual(out.copy())
+    for key in drop_layers:
+        out.layers.pop(key, None)
     slots = {"obs": obs, "var": var, "obsm": obsm, "obsp": obsp, "layers": layers, "uns": uns}
     for slot, fields in slots.items():
         for key, value in (fields or {}).items():

@@ -11,6 +11,7 @@ LABEL = "dha_label"
 REFERENCE = "dha_ref"
 ZSCORE = "zscore"
 SHALLOW = "shallow"
+PCS = "pcs"
 REDUCTIONS = "reductions"
 
 
@@ -24,6 +25,10 @@ def stem_of(obsm_key: str) -> str:
 
 def gene_filter(stem: str) -> str:
     return f"{stem}_filter"
+
+
+def normalization(stem: str) -> str:
+    return f"{stem}_normalize"
 
 
 def score(stem: str) -> str:
@@ -56,3 +61,15 @@ def layout(stem: str) -> str:
 
 def colors(column: str) -> str:
     return f"{column}_colors"
+
+
+def neighbors(stem: str | None) -> tuple[str, str, str]:
+    """Scanpy's names for the record, the distances and the connectivities."""
+    if stem is None:
+        return "neighbors", "distances", "connectivities"
+    return stem, f"{stem}_distances", f"{stem}_connectivities"
+
+
+def clusters(restricted: bool) -> str:
+    """Subclusters get their own column, as in `sc.tl.leiden`."""
+    return f"{CLUSTER}_R" if restricted else CLUSTER

@@ -12,14 +12,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import psutil
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
-
-if TYPE_CHECKING:
-    import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -118,7 +115,7 @@ def info(message: str) -> None:
         print(message, file=sys.stderr)
 
 
-def pick_device(device: str) -> "torch.device":
+def pick_device(device: str) -> str:
     """Turn "auto", "cpu", "cuda" or "cuda:1" into a device that exists."""
     import torch
 
@@ -129,7 +126,7 @@ def pick_device(device: str) -> "torch.device":
         raise ValueError(f"device={device!r} is not known. Use 'auto', 'cpu' or 'cuda'.")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
         raise ValueError(f"device={device!r} was asked for, but torch finds no such GPU. Use 'cpu'.")
-    return torch.device(device)
+    return str(device)
 
 
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:

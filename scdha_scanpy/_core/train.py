@@ -70,3 +70,8 @@ def train(
     for w in weights:
         w.requires_grad_(False)
     return torch.stack(history).cpu().numpy()
+
+
+def annealed(rate: float, steps: int, share: float) -> Callable[[int], float]:
+    """A constant rate that falls to zero over the last `share` of the steps."""
+    return lambda step: rate * min(1.0, (1 - step / steps) / share) if share else rate

@@ -11,7 +11,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _keys
-from .._fields import read_column, suggest
+from .._fields import read_column, read_uns, suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,8 +39,7 @@ def require(adata: AnnData, slot: str, key: str, tool: str) -> Any:
             f"`key_added`. {suggest(key, names)}"
         )
     if slot == "uns":
-        # A lazy AnnData holds dask arrays even here.
-        return AnnData(uns={key: fields[key]}).to_memory().uns[key]
+        return read_uns(adata, key)
     return read_column(adata, key) if slot == "obs" else fields[key]
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
+from .. import _keys
 from .._fields import whole_number
-from ..tl._pca import PCS
 from ._figure import Drawn, finish, get_panels
 from ._scatter3d import read_reduction, scatter3d
 
@@ -23,7 +23,7 @@ def pca_embed(
     adata: AnnData,
     color: str | None = None,
     *,
-    key: str = PCS,
+    key: str = _keys.PCS,
     ax: Axes | None = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -63,7 +63,7 @@ def pca_scree(
     adata: AnnData,
     *,
     n_comps: int = 20,
-    key: str = PCS,
+    key: str = _keys.PCS,
     ax: Sequence[Axes] | None = None,
     show: bool | None = None,
     return_fig: bool = False,

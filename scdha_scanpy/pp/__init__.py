@@ -1,7 +1,11 @@
 """Preprocessing."""
 
+from ._neighbors import dha_neighbors
+from ._normalize import dha_normalize
 from ._zscore import zscore_rows
 
 __all__ = [
+    "dha_neighbors",
+    "dha_normalize",
     "zscore_rows",
 ]

@@ -4,11 +4,9 @@ from anndata import AnnData
 
 from .. import _keys
 from .._core.pca import fit_pca
-from .._dense import DenseRows, Mask, count_or_share, input_params, masked_columns
-from .._fields import Seed, as_seed, check_target, read_layer, write
+from .._dense import DenseRows, count_or_share, input_params
+from .._fields import Mask, Seed, as_seed, check_target, masked_columns, read_layer, write
 from .._provenance import row_tags
-
-PCS = "pcs"
 
 
 def pca_embed(
@@ -18,7 +16,7 @@ def pca_embed(
     layer: str | None = None,
     mask_var: Mask = None,
     rng: Seed = 0,
-    key_added: str = PCS,
+    key_added: str = _keys.PCS,
     copy: bool = False,
 ) -> AnnData | None:
     """Project rows on a few principal components, or on enough to explain a share of variance.

@@ -14,8 +14,17 @@ from .._core.pca import Components, fit_pca
 from .._core.runtime import info, progress
 from .._core.shallow import SCHEDULES, fit_shallow
 from .._core.splits import holdout, sample_rows
-from .._dense import DenseRows, Mask, count_or_share, input_params, masked_columns
-from .._fields import check_target, read_column, read_layer, suggest, whole_number, write
+from .._dense import DenseRows, count_or_share, input_params
+from .._fields import (
+    Mask,
+    check_target,
+    masked_columns,
+    read_column,
+    read_layer,
+    suggest,
+    whole_number,
+    write,
+)
 from .._matrix import Matrix
 from .._provenance import digest
 

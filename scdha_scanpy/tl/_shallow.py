@@ -10,8 +10,18 @@ from anndata import AnnData
 
 from .. import _keys
 from .._core.shallow import SCHEDULES, fit_shallow
-from .._dense import DenseRows, Mask, input_params, masked_columns
-from .._fields import Seed, as_seed, check_target, one_of, read_layer, whole_number, write
+from .._dense import DenseRows, input_params
+from .._fields import (
+    Mask,
+    Seed,
+    as_seed,
+    check_target,
+    masked_columns,
+    one_of,
+    read_layer,
+    whole_number,
+    write,
+)
 from .._provenance import row_tags
 
 MODEL_FORMAT = 1

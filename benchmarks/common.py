@@ -1,0 +1,111 @@
+"""What the benchmarks share: data sets, scores, clocks and tables."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import psutil
+from scipy.optimize import linear_sum_assignment
+
+DATA = Path(os.environ.get("SCDHA_DATA", "data"))
+RESULTS = Path(__file__).parent / "results"
+SEEDS = (0, 1, 2)
+
+
+def load(name: str) -> ad.AnnData:
+    return ad.read_h5ad(DATA / f"{name}.h5ad")
+
+
+def sets_for(use: str) -> list[str]:
+    """The sets that `sets.tsv` in the data folder lists for a use, such as "cluster"."""
+    table = pd.read_csv(DATA / "sets.tsv", sep="\t")
+    return list(table["name"][[use in uses.split(",") for uses in table["use"]]])
+
+
+def r_package() -> pd.DataFrame:
+    """The R package's recorded figures, kept beside the data folder."""
+    return pd.read_csv(DATA.parent / "peers" / "r_scdha.tsv", sep="\t", index_col="name")
+
+
+def matched(truth: Any, found: Any) -> np.ndarray:
+    """Each cell's type after matching clusters to types one to one, or "" with no match."""
+    table = pd.crosstab(np.asarray(found), np.asarray(truth).astype(str))
+    rows, columns = linear_sum_assignment(table.to_numpy(), maximize=True)
+    names = dict(zip(table.index[rows], table.columns[columns], strict=True))
+    return np.array([names.get(cluster, "") for cluster in np.asarray(found)])
+
+
+def agreement(truth: Any, found: Any) -> dict[str, float]:
+    from sklearn import metrics
+
+    truth = np.asarray(truth).astype(str)
+    pairs = metrics.pair_confusion_matrix(truth, found)
+    return {
+        "ari": metrics.adjusted_rand_score(truth, found),
+        "nmi": metrics.normalized_mutual_info_score(truth, found),
+        "jaccard": pairs[1, 1] / (pairs.sum() - pairs[0, 0]),
+        "macro_f1": metrics.f1_score(
+            truth, matched(truth, found), labels=np.unique(truth), average="macro"
+        ),
+        "clusters": len(set(found)),
+    }
+
+
+def knn_accuracy(points: np.ndarray, labels: Any, k: int = 10) -> float:
+    """The share of cells whose `k` nearest other cells vote for their own label."""
+    from sklearn.neighbors import NearestNeighbors
+
+    codes = pd.factorize(np.asarray(labels))[0]
+    index = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
+    return float((np.eye(codes.max() + 1)[codes[index]].sum(axis=1).argmax(axis=1) == codes).mean())
+
+
+def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
+    start = time.perf_counter()
+    call(*arguments, **options)
+    return time.perf_counter() - start
+
+
+@contextmanager
+def peak_memory() -> Iterator[dict[str, float]]:
+    """Sample this process's resident memory: "peak" and "added" are filled in, in MiB."""
+    process, done = psutil.Process(), threading.Event()
+    start = process.memory_info().rss / 2**20
+    found = {"peak": start, "added": 0.0}
+
+    def watch() -> None:
+        while not done.wait(0.02):
+            found["peak"] = max(found["peak"], process.memory_info().rss / 2**20)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield found
+    finally:
+        done.set()
+        watcher.join()
+        found["added"] = found["peak"] - start
+
+
+def report(title: str, table: pd.DataFrame | pd.Series, mean: bool = False) -> None:
+    """Print a Markdown table, with a last row of means if asked."""
+    table = pd.DataFrame(table)
+    if mean:
+        table = pd.concat([table, table.mean().to_frame("mean").T])
+
+    def text(value: Any) -> str:
+        if isinstance(value, tuple):
+            return " ".join(map(text, value))
+        if not isinstance(value, float):
+            return str(value)
+        return "" if np.isnan(value) else f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3}f}"
+
+    lines = [["", *table.columns], ["---"] * (table.shape[1] + 1), *table.itertuples()]
+    print(f"\n### {title}\n", *("| " + " | ".join(map(text, line)) + " |" for line in lines), sep="\n", flush=True)

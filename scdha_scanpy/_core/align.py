@@ -1,0 +1,79 @@
+"""Moving one batch onto another, region by region, along mutual nearest neighbours.
+
+A region with no mutual neighbours, such as a type that the other batch lacks, gets only the
+shift that the whole batch shares, so it stays apart.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from .graph import unit_rows
+from .neighbors import nearest
+
+P = dict(k=20, rounds=4, tau=0.1, ridge=3.0, per=30, cos=0.5, cap=3000)
+
+
+@dataclass(frozen=True)
+class Shift:
+    origin: np.ndarray
+    regions: np.ndarray  # directions from the origin
+    offsets: np.ndarray
+
+    def memberships(self, points: np.ndarray) -> np.ndarray:
+        return softmax(unit_rows(points - self.origin) @ self.regions.T / P["tau"], axis=1)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return points + self.memberships(points) @ self.offsets
+
+
+def fit_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> Shift:
+    """The shift that takes `points` to `target`. Both are centred near 0, in random order."""
+    from sklearn.cluster import kmeans_plusplus
+
+    points, target = points[: P["cap"]], target[: P["cap"]]
+    origin = points.mean(axis=0) * np.float32(len(points) > 1)
+    count = int(np.clip(len(points) // P["per"], 1, 100))
+    seed = int(rng.integers(2**31))
+    regions = kmeans_plusplus(unit_rows(points - origin), count, random_state=seed)[0]
+    shift = Shift(origin, regions, np.zeros_like(regions))
+    members = shift.memberships(points)
+    directions = unit_rows(target)
+    for _ in range(P["rounds"]):
+        moved = unit_rows(points + members @ shift.offsets)
+        ahead, distance = nearest(directions, P["k"], moved)
+        reach = nearest(moved, P["k"], directions)[1][:, -1]
+        mutual = (distance <= reach[ahead] + 1e-4) & (1 - distance**2 / 2 > P["cos"])
+        pairs = mutual.sum(axis=1).astype(np.float32)
+        gaps = np.einsum("ik,ikd->id", mutual.astype(np.float32), target[ahead])
+        gaps = gaps / pairs.clip(1)[:, None] - points
+        weights = np.minimum(pairs / 3, 1)
+        common = weights @ gaps / (weights.sum() + 1e-6)
+        weighted = members.T * weights
+        ridge = P["ridge"] * np.eye(count, dtype=np.float32)
+        local = np.linalg.solve(weighted @ members + ridge, weighted @ (gaps - common))
+        shift = Shift(origin, regions, (common + local).astype(np.float32))
+    return shift
+
+
+def fit_shifts(
+    points: np.ndarray, batches: np.ndarray, rng: np.random.Generator
+) -> dict[int, Shift]:
+    """Join each batch, largest first, to those before it. The first one stays where it is."""
+    sizes = np.bincount(batches)
+    first, *rest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    shifts: dict[int, Shift] = {}
+    joined = points[batches == first]
+    for batch in rest:
+        own = points[batches == batch]
+        shifts[int(batch)] = fit_shift(own, rng.permutation(joined), rng)
+        joined = np.vstack([joined, shifts[int(batch)](own)])
+    return shifts
+
+
+def apply_shifts(points: np.ndarray, batches: np.ndarray, shifts: dict[int, Shift]) -> np.ndarray:
+    """Move `points` in place, each by its batch's shift."""
+    for batch in shifts.keys() & set(np.unique(batches).tolist()):
+        points[batches == batch] = shifts[batch](points[batches == batch])
+    return points

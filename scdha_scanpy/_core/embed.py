@@ -1,0 +1,131 @@
+"""From the selected genes to the latents: fit on the sample, then stream every cell through."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
+
+from .align import Shift, apply_shifts, fit_shifts
+from .cells import Reader, Rows
+from .graph import group_means, unit_rows
+from .runtime import require_memory
+from .settings import Settings
+from .vae import Encoder, fit_ensemble
+
+_LANDMARKS = 3_000
+_BALANCE = 0.7  # 0 weighs all cells alike; 1 weighs all regions of the data alike
+_GENE_SCALING = 0.2  # genes are divided by their SD to this power
+_DENSITY_CELLS, _DENSITY_COMPONENTS, _DENSITY_WIDTH = 1_000, 20, 0.25
+
+
+@dataclass(frozen=True)
+class Model:
+    centre: np.ndarray  # each gene's mean
+    basis: np.ndarray  # genes by components; no columns if the ensemble reads the genes
+    encoder: Encoder
+    landmarks: np.ndarray  # some cells' components, for new batches to be moved onto
+    shifts: dict[int, Shift] = field(default_factory=dict)
+
+    def inputs(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
+        """What the ensemble reads, for 0-to-1 values of the model's genes."""
+        inputs = torch.from_numpy(values.toarray()).to(device)
+        inputs -= torch.tensor(self.centre, device=device)
+        if self.basis.size:
+            inputs = inputs @ torch.tensor(self.basis, device=device)
+        return apply_shifts(inputs.cpu().numpy(), batches, self.shifts)
+
+
+@dataclass(frozen=True)
+class Encode:
+    """The work on one block. It is all that a worker needs, and it can be pickled."""
+
+    model: Model
+    read: Reader
+    genes: np.ndarray
+    batches: np.ndarray
+    device: str
+    keep_values: bool = False
+
+    def __call__(
+        self, block: sparse.csr_array, rows: slice
+    ) -> tuple[np.ndarray, np.ndarray, sparse.csr_array | None]:
+        """The latents, which cells are flat, and on request the values that the model saw."""
+        values, flat = self.read(block, self.genes)
+        inputs = self.model.inputs(values, self.batches[rows], self.device)
+        latents = self.model.encoder(torch.from_numpy(inputs).to(self.device))
+        return latents, flat, values if self.keep_values else None
+
+
+def fit_model(
+    values: sparse.csr_array,
+    batches: np.ndarray,
+    settings: Settings,
+    rng: np.random.Generator,
+    device: str,
+) -> tuple[Model, np.ndarray]:
+    """Fit on the sample's 0-to-1 values of the selected genes. Returns the losses too."""
+    data = values.toarray()
+    rows = np.arange(len(data))
+    centre, basis = np.zeros(data.shape[1], np.float32), np.empty((data.shape[1], 0), np.float32)
+    if settings.components:
+        centre, basis, rows = _components(data, batches, settings, rng)
+        data = values @ basis - centre @ basis
+    shifts = fit_shifts(data, batches, rng)
+    data = apply_shifts(data, batches, shifts)
+    encoder, losses = fit_ensemble(torch.from_numpy(data[rows]).to(device), settings, rng)
+    landmarks = rng.permutation(data)[: _LANDMARKS * bool(basis.size)]
+    return Model(centre, basis, encoder, landmarks, shifts), losses
+
+
+def _components(
+    data: np.ndarray, batches: np.ndarray, settings: Settings, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre, the basis, and rows to train on in which rare cells repeat. Overwrites `data`.
+
+    The components describe variation within batches, with rare cells given more weight.
+    """
+
+    def svd(count: int, rounds: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        seed = int(rng.integers(2**31))
+        count = min(count, *data.shape)
+        return randomized_svd(data, count, n_oversamples=16, n_iter=rounds, random_state=seed)
+
+    # A batch too small to have a mean of its own takes that of all cells.
+    sizes, overall = np.bincount(batches)[:, None], data.mean(axis=0)
+    means = np.where(sizes >= 10, group_means(data, batches), overall)
+    data -= means[batches] if len(means) > 1 else means
+    variance = np.einsum("ij,ij->j", data, data) / len(data)
+    scale = (variance + np.float32(1e-5)) ** (-_GENE_SCALING / 2)
+    data *= scale
+    left, strength, _ = svd(_DENSITY_COMPONENTS, 1)
+    directions = unit_rows(left * strength)
+    closeness = np.exp((directions @ directions[:_DENSITY_CELLS].T - 1) / _DENSITY_WIDTH)
+    weights = (closeness.sum(axis=1) + 1) ** -_BALANCE
+    weights /= weights.sum()
+    drift = weights @ data
+    data -= drift
+    data *= np.sqrt(weights)[:, None]
+    _, strength, axes = svd(min(settings.components, max(10, min(data.shape) // 3)), 3)
+    # The weakest component stands for noise, and each is shrunk to the part that is above it.
+    # So 50 types get the components that they need, and 3 types are not drowned in the rest.
+    noise = strength[-1] ** 2 * (len(strength) < min(data.shape))
+    keep = np.sqrt((strength**2 - noise + 1e-9) / (strength**2 + 1e-9))
+    basis = axes.T * scale[:, None] * keep / (np.sqrt(np.mean((strength * keep) ** 2)) + 1e-6)
+    marks = (np.arange(3 * len(data)) + 0.5) / (3 * len(data))
+    rows = np.searchsorted(np.cumsum(weights, dtype=float), marks).clip(max=len(data) - 1)
+    return overall + drift / scale, np.ascontiguousarray(basis), rows
+
+
+def encode_all(
+    matrix: Rows, work: Encode
+) -> tuple[np.ndarray, np.ndarray, list[sparse.csr_array]]:
+    """One pass: every cell's latents, which cells are flat, and the kept blocks of values."""
+    n, (members, _, size) = matrix.shape[0], work.model.encoder.mean_bias.shape
+    remedy = "Use fewer cells, or a machine with more memory."
+    require_memory(4 * n * members * size, f"The embedding of {n:,} cells", remedy)
+    latent, flat, blocks = np.empty((n, members * size), np.float32), np.empty(n, bool), []
+    for rows, (latent[rows], flat[rows], values) in matrix.map(work, "Embedding cells"):
+        blocks += [] if values is None else [values]
+    return latent, flat, blocks

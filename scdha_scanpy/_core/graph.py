@@ -1,0 +1,94 @@
+"""Graphs over nearest neighbours, their communities, and votes among neighbours."""
+
+import random
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+if TYPE_CHECKING:
+    from sklearn.cluster import KMeans
+
+_IGRAPH_LOCK = threading.Lock()  # igraph has one random generator for the process
+
+
+def unit_rows(points: np.ndarray) -> np.ndarray:
+    return points / np.maximum(np.linalg.norm(points, axis=-1, keepdims=True), 1e-12)
+
+
+def indicator(labels: np.ndarray, count: int | None = None) -> sparse.csr_array:
+    """Groups by cells, with a 1 where the cell belongs. Times a matrix, it sums each group."""
+    n = len(labels)
+    shape = (count or int(labels.max()) + 1, n)
+    return sparse.csc_array((np.ones(n, np.float32), labels, np.arange(n + 1)), shape).tocsr()
+
+
+def group_means(points: np.ndarray | sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+    sums = indicator(labels) @ points
+    sums = sums.toarray() if sparse.issparse(sums) else sums
+    return sums / np.bincount(labels).clip(1)[:, None].astype(np.float32)
+
+
+def neighbor_matrix(index: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+    n, k = index.shape
+    ends = np.arange(n + 1, dtype=index.dtype) * k
+    return sparse.csr_array((values.ravel(), index.ravel(), ends), shape=(n, n), copy=True)
+
+
+def shared_neighbors(index: np.ndarray) -> sparse.csr_array:
+    """Join neighbours, weighted by the Jaccard overlap of their neighbourhoods."""
+    index = np.column_stack([np.arange(len(index), dtype=index.dtype), index])
+    near = neighbor_matrix(index, np.ones(index.shape, np.float32))
+    shared = sparse.triu((near @ near.T).multiply((near + near.T) > 0), 1, format="csr")
+    shared.data /= 2 * index.shape[1] - shared.data
+    return shared + shared.T
+
+
+def fuzzy_graph(index: np.ndarray, distance: np.ndarray) -> sparse.csr_array:
+    """UMAP's connectivities, which Scanpy's tools expect, without UMAP's compile time.
+
+    Each cell's weights fall from 1 at its nearest neighbour, at the rate that makes them sum to
+    log2 of the neighbourhood's size. An edge's two directions combine as probabilities.
+    """
+    closest = np.where(distance > 0, distance, distance[:, -1:]).min(axis=1, keepdims=True)
+    excess = np.maximum(distance - closest, 0)
+    floor = 1e-3 * distance.mean(axis=1, keepdims=True) + np.float32(1e-12)
+    low, high = np.log(floor), np.log(floor * 1e5)
+    for _ in range(16):
+        middle = (low + high) / 2
+        weights = np.exp(excess * -np.exp(-middle))
+        wide = weights.sum(axis=1, keepdims=True) > np.log2(index.shape[1] + 1)
+        low, high = np.where(wide, low, middle), np.where(wide, middle, high)
+    directed = neighbor_matrix(index, weights)
+    return directed + directed.T - directed.multiply(directed.T)
+
+
+def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, starts: int = 1) -> "KMeans":
+    from sklearn.cluster import KMeans
+
+    return KMeans(k, n_init=starts, random_state=int(rng.integers(2**31))).fit(points)
+
+
+def leiden(graph: sparse.csr_array, resolution: float, seed: int) -> np.ndarray:
+    """Modularity communities of a symmetric graph."""
+    import igraph
+
+    edges = sparse.triu(graph, 1, format="coo")
+    network = igraph.Graph(graph.shape[0], zip(edges.row.tolist(), edges.col.tolist(), strict=True))
+    with _IGRAPH_LOCK:
+        igraph.set_random_number_generator(random.Random(seed))
+        try:
+            found = network.community_leiden(
+                "modularity", edges.data.tolist(), resolution=resolution, n_iterations=2
+            )
+        finally:
+            igraph.set_random_number_generator(random)
+    return np.array(found.membership)
+
+
+def vote(labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The heaviest label in each row of neighbours' labels. The nearer neighbour wins a tie."""
+    weights = np.ones(labels.shape, np.float32) if weights is None else weights
+    support = [((labels == column[:, None]) * weights).sum(axis=1) for column in labels.T]
+    return labels[np.arange(len(labels)), np.argmax(support, axis=0)]

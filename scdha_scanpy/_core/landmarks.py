@@ -1,0 +1,47 @@
+"""A bounded set of cells that stands for all of them, and a compact space to search it in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .neighbors import nearest
+from .runtime import parallel, spans
+
+_PROBES, _DIMENSIONS, _BLOCK = 256, 40, 2**14
+
+
+@dataclass(frozen=True)
+class Landmarks:
+    index: np.ndarray  # rows of the cells chosen
+    n_even: int  # how many of them, at the start, are an even sample
+    points: np.ndarray  # all cells, centred, with a total variance near 1
+
+
+def choose_landmarks(
+    points: np.ndarray, order: np.ndarray, size: int, far_share: float = 0.25
+) -> Landmarks:
+    """The first cells of the random `order`, and those farthest from them: the rare ones."""
+    even = order[: size if len(points) <= size else round(size * (1 - far_share))]
+    points = compact(points, points[even])
+    room = min(size, len(points)) - len(even)
+    if not room:
+        return Landmarks(even, len(even), points)
+    # Distance to the third probe: one or two rare cells among the probes must not hide the rest.
+    remoteness = nearest(points[even[:_PROBES]], 3, points)[1][:, -1]
+    rest = order[len(even) :]
+    far = rest[np.sort(np.argpartition(-remoteness[rest], room - 1)[:room])]
+    return Landmarks(np.concatenate([even, far]), len(even), points)
+
+
+def compact(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """`points` on the leading principal axes of `sample`. Members repeat each other's axes."""
+    centre = sample.mean(axis=0, dtype=np.float64)
+    centred = sample - centre
+    if sample.shape[1] > len(sample):
+        axes = np.linalg.svd(centred, full_matrices=False)[2].T
+    else:
+        axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+    axes = axes[:, :_DIMENSIONS] / (np.sqrt(centred.var(axis=0).sum()) or 1)
+    centre, axes = centre.astype(np.float32), axes.astype(np.float32)
+    blocks = parallel(lambda rows: (points[rows] - centre) @ axes, spans(len(points), _BLOCK))
+    return np.concatenate(list(blocks))

@@ -1,0 +1,69 @@
+"""Putting each cell on a log scale from 0 to 1."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The steps before min-max. A 0 skips its step."""
+
+    base: float = 0.0  # undo log(x + 1) to this base
+    depth: float = 0.0  # scale each cell to this total
+    log: bool = False  # take log(x + 1)
+
+    def linear(self, values: np.ndarray) -> np.ndarray:
+        return np.expm1(values * np.float32(math.log(self.base))) if self.base else values
+
+
+def reduce_rows(
+    operation: np.ufunc, values: np.ndarray, ends: np.ndarray, empty: float = 0.0
+) -> np.ndarray:
+    """Reduce the stored values of each CSR row."""
+    out = np.full(len(ends) - 1, empty, values.dtype)
+    filled = np.flatnonzero(np.diff(ends))
+    out[filled] = operation.reduceat(values, ends[filled])
+    return out
+
+
+def normalize(
+    block: sparse.csr_array, scaling: Scaling, genes: np.ndarray | None = None
+) -> tuple[sparse.csr_array, np.ndarray]:
+    """The 0-to-1 values in the columns `genes`, and which cells are flat (empty or constant).
+
+    Totals and ranges come from all columns. Every step keeps the order of a cell's values, so
+    the range is found first and the logarithm is taken only where it is needed.
+    """
+    if block.nnz and block.data.min() < 0:
+        if scaling != Scaling():
+            raise ValueError(
+                "The matrix has negative values, so it is not expression. Pass the `layer` with "
+                "counts or log-normalised values, or transform='none' to take it as it is."
+            )
+        dense = block.toarray()
+        block = sparse.csr_array(dense - dense.min(axis=1, keepdims=True))
+    values, ends = scaling.linear(block.data), block.indptr
+    high = reduce_rows(np.maximum, values, ends)
+    full = np.diff(ends) == block.shape[1]
+    low = reduce_rows(np.minimum, values, ends) * full if full.any() else np.zeros_like(high)
+    factor = np.ones_like(high)
+    if scaling.depth:
+        # Summed in float64, so that the order of the genes cannot change the result.
+        totals = reduce_rows(np.add, values.astype(np.float64), ends)
+        factor = (scaling.depth / np.where(totals > 0, totals, 1)).astype(np.float32)
+    out = sparse.csr_array((values, block.indices, ends), shape=block.shape)
+    out = out.copy() if genes is None else out[:, genes]
+    lengths = np.diff(out.indptr)
+    out.data *= np.repeat(factor, lengths)
+    low, high = low * factor, high * factor
+    if scaling.log:
+        low, high = np.log1p(low), np.log1p(high)
+        np.log1p(out.data, out=out.data)
+    if full.any():
+        out.data -= np.repeat(low, lengths)
+    flat = high <= low
+    out.data /= np.repeat(np.where(flat, np.float32(1), high - low), lengths)
+    return out, flat

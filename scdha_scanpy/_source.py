@@ -1,0 +1,96 @@
+"""Choosing which matrix of an AnnData holds the expression, and what unit it is in."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from ._core.cells import Cells, Reader, draw, read_rows, shuffled
+from ._core.gene_stats import column_sums
+from ._core.runtime import info
+from ._core.units import TRANSFORMS, find_unit
+from ._fields import one_of, read_groups, read_layer
+from ._matrix import Matrix
+
+MAX_GENES = 1_000_000
+_SMALL_BATCH = 0.05
+
+
+@dataclass(frozen=True)
+class Source:
+    matrix: Matrix
+    cells: Cells
+    var: Any  # of the matrix that is read: `adata.var` or `adata.raw.var`
+    params: dict[str, Any]
+
+    @property
+    def genes(self) -> np.ndarray:
+        """The names of the genes, in the order in which `cells` hands them out."""
+        return gene_names(self.var)[self.cells.read.columns]
+
+
+def gene_names(var: Any) -> np.ndarray:
+    return np.asarray(pd.Index(var.index).astype(str), dtype=object)
+
+
+def open_source(
+    adata: AnnData,
+    *,
+    layer: str | None,
+    use_raw: bool | None,
+    transform: str,
+    size: int,
+    seed: int,
+    batch_key: str | None = None,
+    owner: str = "adata",
+) -> Source:
+    """Sample up to `size` cells and read their unit. Gene-scaled `X` gives way to `.raw`."""
+    one_of("transform", transform, TRANSFORMS)
+    if use_raw and layer is not None:
+        raise ValueError("`use_raw=True` and `layer` name two different matrices. Pass one.")
+    if use_raw and adata.raw is None:
+        raise ValueError(f"`use_raw=True`, but {owner}.raw is empty. Pass `use_raw=False`.")
+    batches = read_groups(adata, batch_key, owner)
+    index = draw(shuffled(adata.obs_names.to_numpy(), seed), batches, size)
+    may_switch = use_raw is None and layer is None and adata.raw is not None
+    for raw in (False, True) if may_switch else (bool(use_raw),):
+        matrix = Matrix(adata.raw.X, f"{owner}.raw.X") if raw else read_layer(adata, layer, owner)
+        if not 2 <= matrix.shape[1] <= MAX_GENES:
+            raise ValueError(
+                f"{matrix.name} has {matrix.shape[1]:,} gene(s); scDHA takes 2 to {MAX_GENES:,}. "
+                "Check the gene filters, and that cells are in rows."
+            )
+        sample = read_rows(matrix, index)
+        unit = find_unit(sample, transform)
+        if unit.name != "scaled":
+            break
+    else:
+        raise ValueError(
+            f"{matrix.name} has negative or gene-scaled values (as after sc.pp.scale), not "
+            "expression. Pass the `layer` that holds counts or log-normalised values; "
+            f"{owner}.layers has {[name for name in adata.layers if name is not None]}."
+        )
+    scaling = unit.scaling
+    if scaling.depth and batches.any():
+        # Deep batches are scaled down to the shallowest: scaling up would inflate its noise.
+        large = np.flatnonzero(np.bincount(batches[index]) >= _SMALL_BATCH * len(index))
+        depths = [find_unit(sample[batches[index] == b], transform).scaling.depth for b in large]
+        scaling = replace(scaling, depth=min(filter(None, depths), default=scaling.depth))
+    info(f"Reading {matrix.name} as {unit.name} values.")
+    var = adata.raw.var if raw else adata.var
+    columns = np.lexsort((-column_sums(sample), gene_names(var).astype(str)))
+    params = {"layer": layer, "use_raw": raw, "transform": transform, "unit": unit.name}
+    cells = Cells(matrix, Reader(scaling, columns), batches, index, sample)
+    return Source(matrix, cells, var, {**params, "batch_key": batch_key})
+
+
+def refuse_flat(adata: AnnData, flat: np.ndarray) -> None:
+    """`flat` holds the positions of cells that have the same value for every gene."""
+    if len(flat):
+        raise ValueError(
+            f"{len(flat)} cell(s), such as {adata.obs_names[flat.min()]!r}, are all zero or "
+            "constant, so nothing tells their type. Remove them first, for example with "
+            "sc.pp.filter_cells(adata, min_genes=1)."
+        )

@@ -1,0 +1,75 @@
+"""The normalisation that scDHA's models see."""
+
+from anndata import AnnData
+from scipy import sparse
+
+from .. import _keys
+from .._core.runtime import require_memory
+from .._core.settings import DEFAULT
+from .._fields import check_target, write
+from .._selection import spread_over_var, var_positions
+from .._source import open_source
+
+
+def dha_normalize(
+    adata: AnnData,
+    *,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    transform: str = "auto",
+    key_added: str = _keys.LAYER,
+    copy: bool = False,
+) -> AnnData | None:
+    """Scale each cell to the median depth, take the log, and stretch it from 0 to 1.
+
+    The tools do this themselves, block by block, and never read the result. It is for looking
+    at: it is not expression, so do not test for marker genes on it.
+
+    Parameters
+    ----------
+    adata
+        Cells by genes, in memory.
+    layer, use_raw, transform, key_added, copy
+        As in :func:`~scdha_scanpy.tl.dha_embed`.
+
+    Returns
+    -------
+    The copy if `copy=True`, otherwise `None`. Fields written:
+
+    `layers["dha"]`
+        Sparse if the input is. An empty or constant cell is all 0.
+    `uns["dha_normalize"]["params"]`
+        With the `unit` that was found.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.pp.dha_normalize(adata)
+    >>> float(adata.layers["dha"].max())
+    1.0
+    """
+    check_target(adata, key_added, copy)
+    if layer == key_added:
+        raise ValueError(f"The result would overwrite layers[{layer!r}]. Pass another `key_added`.")
+    source = open_source(
+        adata, layer=layer, use_raw=use_raw, transform=transform, size=DEFAULT.pool, seed=0
+    )
+    matrix, cells = source.matrix, source.cells
+    if not matrix.in_memory:
+        raise ValueError(
+            f"{matrix.name} is not in memory, and the layer would be as large. The tools need no "
+            "dha_normalize; to see the values, call it on `adata[some].to_memory()`."
+        )
+    stored = adata.n_vars if matrix.dense else 4 * cells.sample.nnz / len(cells.index)
+    require_memory(4 * adata.n_obs * stored, "The normalised layer", "The tools do not need it.")
+    places = var_positions(adata, source)
+
+    def normalized(block: sparse.csr_array, rows: slice) -> sparse.csr_matrix:
+        return spread_over_var([cells.read(block)[0]], places, adata.n_vars)
+
+    if matrix.dense:
+        values = matrix.stack(lambda *block: normalized(*block).toarray(), "Normalising")
+    else:
+        values = sparse.vstack([block for _, block in matrix.map(normalized, "Normalising")])
+    uns = {_keys.normalization(key_added): {"params": source.params}}
+    return write(adata, copy, layers={key_added: values}, uns=uns)

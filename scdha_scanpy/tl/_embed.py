@@ -1,0 +1,136 @@
+"""The embedding by an ensemble of variational autoencoders."""
+
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from .. import _keys
+from .._core.runtime import one_thread, pick_device
+from .._core.settings import Settings
+from .._fields import Mask, Seed, as_seed, check_target, read_uns, write
+from .._provenance import row_tags
+from .._selection import Selection, allowed_genes, find_unusual, inputs_digest, open_for_fit, select
+from .._source import Source, refuse_flat
+
+
+def dha_embed(
+    adata: AnnData,
+    *,
+    batch_key: str | None = None,
+    preset: str = "default",
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    mask_var: Mask = None,
+    transform: str | None = None,
+    write_layer: bool = True,
+    device: str = "auto",
+    rng: Seed = 0,
+    key_added: str = _keys.EMBED,
+    copy: bool = False,
+) -> AnnData | None:
+    """Embed the cells with an ensemble of variational autoencoders.
+
+    Genes are selected first, unless :func:`dha_filter` has run on the same cells, genes, matrix
+    and batches. The matrix may be dense, sparse, backed or dask, and is never changed.
+
+    Parameters
+    ----------
+    adata
+        Cells by genes: counts, TPM, RPKM or log-normalised values.
+    batch_key
+        Column of `obs` with each cell's batch, donor or protocol, whose effect is removed.
+    preset
+        `"default"`, or `"paper"` for the published settings, which are far slower.
+    layer
+        Layer to read instead of `X`.
+    use_raw
+        Whether to read `.raw`. By default it is read only if `X` is gene-scaled.
+    mask_var
+        Boolean array or column of `var`: use exactly these genes and select none.
+    transform
+        What the values are. `"auto"` (the default) reads it from them; `"linear"` is counts,
+        TPM or RPKM; `"log"` is log(x + 1); `"none"` skips depth scaling and the log; `"paper"`
+        (that preset's default) takes the log only if a value is over 100.
+    write_layer
+        Whether to keep the values that the model saw in `layers["dha"]`.
+    device
+        `"cpu"`, `"cuda"`, or `"auto"` for CUDA where there is one.
+    rng
+        Seed or generator for this call only.
+    key_added
+        Replaces `"dha"` in the name of every field written.
+    copy
+        Annotate a copy instead of `adata`.
+
+    Returns
+    -------
+    The copy if `copy=True`, otherwise `None`. Fields written, with those of :func:`dha_filter`
+    if genes were selected:
+
+    `obsm["X_dha"]`
+        The members' latents side by side. Euclidean distance in it ranks as their mean Pearson
+        distance does.
+    `uns["dha"]`
+        `params`, `losses` and the `model`, which :func:`dha_project` applies to new cells.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_embed(adata)
+    >>> adata.obsm["X_dha"].shape
+    (700, 132)
+    """
+    from .._core.embed import Encode, encode_all, fit_model
+    from .._model import pack
+
+    check_target(adata, key_added, copy)
+    seed, device = as_seed(rng), pick_device(device)
+    reading = {"layer": layer, "use_raw": use_raw, "batch_key": batch_key, "seed": seed}
+    with one_thread():
+        source, settings = open_for_fit(adata, preset, transform, key_added, **reading)
+        params = {"preset": preset, "rng": seed}
+        selection = _genes(adata, source, settings, params, mask_var, key_added, device)
+        cells, generator = selection.cells, np.random.default_rng([seed, 2])
+        model, losses = fit_model(*cells.pool(selection.genes), settings, generator, device)
+        keep = write_layer and source.matrix.in_memory
+        work = Encode(model, cells.read, selection.genes, cells.batches, device, keep)
+        latent, flat, blocks = encode_all(source.matrix, work)
+        refuse_flat(adata, np.flatnonzero(flat))
+        layers = {key_added: selection.layer(adata, blocks)} if keep else {}
+    record = {
+        "params": {**source.params, **params, "n_members": len(model.encoder.mean_bias)},
+        "losses": losses,
+        "model": pack(model, source, selection.genes),
+        "cell_tags": row_tags(latent),
+    }
+    uns, var = {key_added: record}, {}
+    if mask_var is None:
+        uns[_keys.gene_filter(key_added)], var = selection.record, selection.var(adata, key_added)
+    obsm = {_keys.obsm(key_added): latent}
+    return write(adata, copy, obsm=obsm, var=var, layers=layers, uns=uns, drop_layers=[key_added])
+
+
+def _genes(
+    adata: AnnData,
+    source: Source,
+    settings: Settings,
+    params: dict[str, Any],
+    mask_var: Mask,
+    stem: str,
+    device: str,
+) -> Selection:
+    """Fixed genes, or those that the user selected on these same inputs, or a new selection."""
+    if mask_var is not None:
+        genes = allowed_genes(adata, source, mask_var)
+        return Selection(source, genes, {"unusual_cells": find_unusual(source, settings)})
+    earlier = read_uns(adata, _keys.gene_filter(stem))
+    if (
+        earlier is not None
+        and earlier.get("inputs") == inputs_digest(adata, source, params["preset"])
+        # A selection that an earlier embedding made for itself belongs to that one's seed.
+        and (not earlier["params"]["automatic"] or earlier["params"]["rng"] == params["rng"])
+    ):
+        return Selection(source, np.asarray(earlier["positions"]), earlier)
+    params = {**params, "n_top_genes": settings.genes, "automatic": True}
+    return select(adata, source, settings, params, None, device)
