@@ -105,7 +105,16 @@ def report(title: str, table: pd.DataFrame | pd.Series, mean: bool = False) -> N
             return " ".join(map(text, value))
         if not isinstance(value, float):
             return str(value)
-        return "" if np.isnan(value) else f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3}f}"
+        return (
+            ""
+            if np.isnan(value)
+            else f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 3}f}"
+        )
 
     lines = [["", *table.columns], ["---"] * (table.shape[1] + 1), *table.itertuples()]
-    print(f"\n### {title}\n", *("| " + " | ".join(map(text, line)) + " |" for line in lines), sep="\n", flush=True)
+    print(
+        f"\n### {title}\n",
+        *("| " + " | ".join(map(text, line)) + " |" for line in lines),
+        sep="\n",
+        flush=True,
+    )

@@ -60,7 +60,8 @@ def fit(shares: np.ndarray, parents: np.ndarray, seed: int = 0) -> Population:
             tables[kind, p] = order[np.searchsorted(np.cumsum(rate / rate.sum()), steps)]
     grid = np.geomspace(DETECTED, 10 * DETECTED, 60).astype(int)
     detected = [
-        np.mean([len(np.unique(rng.choice(table.ravel(), n))) for table in tables[:8]]) for n in grid
+        np.mean([len(np.unique(rng.choice(table.ravel(), n))) for table in tables[:8]])
+        for n in grid
     ]
     molecules = float(np.interp(DETECTED, detected, grid))
     return Population(tables, shares / shares.sum(), molecules, float(np.log(depth).std()))
@@ -80,7 +81,9 @@ def blocks(
     for start in range(0, n, _BLOCK):
         size = min(_BLOCK, n - start)
         types = rng.choice(len(population.shares), size, p=population.shares)
-        spread = rng.uniform(-1.15, 1.15, size) if tenfold else rng.normal(0, population.depth_sd, size)
+        spread = (
+            rng.uniform(-1.15, 1.15, size) if tenfold else rng.normal(0, population.depth_sd, size)
+        )
         mix = rng.dirichlet(np.full(_PROGRAMMES, 2.0), size)
         drawn = rng.poisson(population.molecules * np.exp(spread)[:, None] * mix)
         first = (types[:, None] * _PROGRAMMES + np.arange(_PROGRAMMES)).astype(np.int32) * _TABLE
@@ -92,7 +95,10 @@ def blocks(
         bursts, keys = np.diff(edges), keys[edges[:-1]]
         counts = bursts + rng.poisson(bursts * (1 / _BURST - 1))
         ends = np.searchsorted(keys, np.arange(size + 1) * GENES).astype(np.int32)
-        yield sparse.csr_array((counts.astype(np.float32), keys % GENES, ends), (size, GENES)), types
+        yield (
+            sparse.csr_array((counts.astype(np.float32), keys % GENES, ends), (size, GENES)),
+            types,
+        )
 
 
 def _annotations(types: np.ndarray) -> dict[str, pd.DataFrame]:

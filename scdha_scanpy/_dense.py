@@ -15,7 +15,6 @@ from ._matrix import Matrix
 _FIT_ROWS, _FIT_VALUES = 100_000, 2**26  # bounds on the sample that a reduction is fitted on
 
 
-
 class DenseRows:
     """The `columns` of a matrix: all of them by default."""
 

@@ -28,10 +28,16 @@ class Embedding:
 
 def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.ndarray:
     if key not in adata.obsm:
-        raise KeyError(f"{owner}.obsm has no {key!r}. Run `{tool}` first. {suggest(key, adata.obsm)}")
+        raise KeyError(
+            f"{owner}.obsm has no {key!r}. Run `{tool}` first. {suggest(key, adata.obsm)}"
+        )
     stored = adata.obsm[key]
     points = np.asarray(stored.toarray() if sparse.issparse(stored) else stored)
-    if points.dtype.kind not in "biuf" or not points.size or not np.isfinite(points.sum(dtype=float)):
+    if (
+        points.dtype.kind not in "biuf"
+        or not points.size
+        or not np.isfinite(points.sum(dtype=float))
+    ):
         raise ValueError(
             f"{owner}.obsm[{key!r}] must hold finite numbers for every cell, and it does not. "
             f"Compute it again on all these cells (`{tool}`)."
@@ -62,14 +68,18 @@ def _is_ensemble(points: np.ndarray) -> bool:
     rows = points[:: len(points) // 16 + 1].astype(float)
     squares = np.square(rows).sum(axis=1)
     members = round(squares[0])
-    return members > 1 and abs(squares - members).max() < 1e-3 and abs(rows.sum(axis=1)).max() < 1e-3
+    return (
+        members > 1 and abs(squares - members).max() < 1e-3 and abs(rows.sum(axis=1)).max() < 1e-3
+    )
 
 
 def _covers(recorded: np.ndarray, tags: np.ndarray) -> bool:
     if np.array_equal(recorded, tags):
         return True
     recorded = np.sort(recorded)
-    return bool((recorded[np.searchsorted(recorded, tags).clip(max=len(recorded) - 1)] == tags).all())
+    return bool(
+        (recorded[np.searchsorted(recorded, tags).clip(max=len(recorded) - 1)] == tags).all()
+    )
 
 
 def stamp(points: np.ndarray, result: Any) -> np.ndarray:
@@ -85,7 +95,9 @@ def current_record(
     if isinstance(record, Mapping) and "cell_tags" in record:
         use_rep = record["params"]["use_rep"]
         # With the embedding deleted, nothing is left for the result to disagree with.
-        if use_rep not in adata.obsm or _covers(record["cell_tags"], stamp(adata.obsm[use_rep], result)):
+        if use_rep not in adata.obsm or _covers(
+            record["cell_tags"], stamp(adata.obsm[use_rep], result)
+        ):
             return dict(record)
     raise ValueError(
         f"{key!r} in {owner} was not computed from these cells' current embedding: they have been "
@@ -103,7 +115,9 @@ def restricted_rows(adata: AnnData, restrict_to: Restriction) -> np.ndarray | sl
 
 
 def as_names(values: Any) -> list[str]:
-    return [str(value) for value in np.atleast_1d(list(values) if isinstance(values, set) else values)]
+    return [
+        str(value) for value in np.atleast_1d(list(values) if isinstance(values, set) else values)
+    ]
 
 
 def in_groups(adata: AnnData, key: str, groups: Any) -> np.ndarray:

@@ -31,7 +31,10 @@ def other_names(var: Any) -> list[np.ndarray]:
         if var[column].dtype.kind in "OUT":
             names = _text(var[column])
             if len(set(names)) > len(names) / 4 and (names != index).mean() > 0.5:
-                merit = (is_ensembl(names) != is_ensembl(index), bool(_NAME_COLUMN.search(str(column))))
+                merit = (
+                    is_ensembl(names) != is_ensembl(index),
+                    bool(_NAME_COLUMN.search(str(column))),
+                )
                 found.append((merit, names))
     return [names for _, names in sorted(found, key=lambda pair: pair[0], reverse=True)]
 
@@ -45,7 +48,10 @@ def _keys(names: np.ndarray, level: np.ndarray) -> pd.Series:
 
 
 def match_genes(
-    query: list[np.ndarray], query_level: np.ndarray, known: list[np.ndarray], known_level: np.ndarray
+    query: list[np.ndarray],
+    query_level: np.ndarray,
+    known: list[np.ndarray],
+    known_level: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Positions of the common genes on each side, in the order of `known`.
 

@@ -74,7 +74,7 @@ class Matrix:
         else:
             parts = list(
                 parallel(
-                    lambda some: _as_block(self._data[index[some]], self.name),
+                    lambda some: _as_block(_take_rows(self._data, index[some]), self.name),
                     spans(len(index), self._height),
                     "Sampling cells",
                 )
@@ -120,7 +120,11 @@ def _call(task: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def _run_blocks(
-    work: Callable[[sparse.csr_array, slice], Result], name: str, height: int, chunk: Any, start: int
+    work: Callable[[sparse.csr_array, slice], Result],
+    name: str,
+    height: int,
+    chunk: Any,
+    start: int,
 ) -> list[tuple[slice, Result]]:
     chunk = chunk.tocsr() if sparse.issparse(chunk) else chunk
     results = []
@@ -146,10 +150,25 @@ def _slice_rows(data: Any, rows: slice) -> Any:
     # SciPy's own slicing tests every value's column; whole rows need no such test.
     ends = data.indptr[rows.start : rows.stop + 1]
     values = slice(ends[0], ends[-1])
-    return sparse.csr_array(
-        (data.data[values], data.indices[values], ends - ends[0]),
-        shape=(len(ends) - 1, data.shape[1]),
-    )
+    return _csr(data.data[values], data.indices[values], ends - ends[0], data.shape[1])
+
+
+def _take_rows(data: Any, index: np.ndarray) -> Any:
+    if not sparse.issparse(data):
+        return data[index]
+    # SciPy would convert every index of the matrix when its two index types differ.
+    starts, lengths = data.indptr[index], data.indptr[index + 1] - data.indptr[index]
+    ends = np.concatenate([[0], np.cumsum(lengths)])
+    values = np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])
+    return _csr(data.data[values], data.indices[values], ends, data.shape[1])
+
+
+def _csr(values: np.ndarray, columns: np.ndarray, ends: np.ndarray, width: int) -> sparse.csr_array:
+    with np.errstate(over="ignore"):
+        values = values.astype(np.float32, copy=False)
+    small = np.int32 if len(values) < 2**31 else np.int64
+    indices = columns.astype(small, copy=False), ends.astype(small, copy=False)
+    return sparse.csr_array((values, *indices), shape=(len(ends) - 1, width))
 
 
 def _as_block(part: Any, name: str) -> sparse.csr_array:
@@ -162,15 +181,12 @@ def _as_block(part: Any, name: str) -> sparse.csr_array:
         starts = np.arange(part.shape[0] + 1) * part.shape[1]
         ends = np.searchsorted(present, starts)
         values, columns = flat[present], present - np.repeat(starts[:-1], np.diff(ends))
-    with np.errstate(over="ignore"):
-        values = values.astype(np.float32, copy=False)
-    if not np.isfinite(values).all():
+    block = _csr(values, columns, ends, part.shape[1])
+    if not np.isfinite(block.data).all():
         raise ValueError(
             f"{name} holds NaN or infinite values. Remove those cells or genes, "
             "or set the values to 0 if they mean 'not detected'."
         )
-    columns, ends = columns.astype(np.int32, copy=False), ends.astype(np.int32, copy=False)
-    block = sparse.csr_array((values, columns, ends), shape=part.shape)
     if sparse.issparse(part) and not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()

@@ -47,11 +47,8 @@ def open_for_fit(
 class Selection:
     source: Source
     genes: np.ndarray  # ascending positions among `source.genes`
+    cells: Cells  # the source's, with the unusual ones added to its sample
     record: dict[str, Any]  # what goes to `uns`
-
-    @property
-    def cells(self) -> Cells:
-        return self.source.cells.with_rows(self.record["unusual_cells"])
 
     def var(self, adata: AnnData, stem: str) -> dict[str, np.ndarray]:
         places = var_positions(adata, self.source)
@@ -130,8 +127,9 @@ def select(
     unusual = find_unusual(source, settings)
     rng = np.random.default_rng([params["rng"], 1])
     scores = np.zeros(len(source.genes), np.float32)
-    pool = source.cells.with_rows(unusual).pool(allowed)
-    scores[allowed], losses = score_genes(*pool, settings, rng, device)
+    cells = source.cells.with_rows(unusual)
+    pool = cells.pool(allowed)
+    scores[allowed], losses = score_genes(*pool, params["n_top_genes"], settings, rng, device)
     genes = allowed[top_genes(scores[allowed], params["n_top_genes"])]
     record = {
         "params": {**source.params, **params},
@@ -143,4 +141,4 @@ def select(
         "losses": losses,
         "unusual_cells": unusual,
     }
-    return Selection(source, genes, record)
+    return Selection(source, genes, cells, record)

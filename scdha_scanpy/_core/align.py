@@ -58,11 +58,12 @@ def fit_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) 
 
 
 def fit_shifts(
-    points: np.ndarray, batches: np.ndarray, rng: np.random.Generator
+    points: np.ndarray, batches: np.ndarray, rng: np.random.Generator, first: int | None = None
 ) -> dict[int, Shift]:
     """Join each batch, largest first, to those before it. The first one stays where it is."""
     sizes = np.bincount(batches)
-    first, *rest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    order = np.lexsort((-sizes, np.arange(len(sizes)) != first))
+    first, *rest = order[sizes[order] > 0]
     shifts: dict[int, Shift] = {}
     joined = points[batches == first]
     for batch in rest:

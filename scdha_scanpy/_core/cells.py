@@ -9,6 +9,9 @@ import pandas as pd
 from scipy import sparse
 
 from .normalize import Scaling, normalize
+from .runtime import parallel, spans
+
+_BLOCK = 1_024
 
 
 class Rows(Protocol):
@@ -50,7 +53,11 @@ class Cells:
 
     def pool(self, genes: np.ndarray | slice = slice(None)) -> tuple[sparse.csr_array, np.ndarray]:
         """The normalised sample without its flat cells, and the batch of each row."""
-        values, flat = self.read(self.sample, genes)
+        pieces = spans(len(self.index), _BLOCK)
+        blocks, flats = zip(
+            *parallel(lambda rows: self.read(self.sample[rows], genes), pieces), strict=True
+        )
+        values, flat = sparse.vstack(blocks, format="csr"), np.concatenate(flats)
         values = values[~flat] if flat.any() else values
         return values, self.batches[self.index[~flat]]
 
@@ -61,7 +68,9 @@ class Cells:
         return replace(self, index=np.concatenate([self.index, extra]), sample=sample)
 
     def with_depth(self, depth: float) -> "Cells":
-        return replace(self, read=Reader(replace(self.read.scaling, depth=depth), self.read.columns))
+        return replace(
+            self, read=Reader(replace(self.read.scaling, depth=depth), self.read.columns)
+        )
 
 
 def shuffled(names: np.ndarray, seed: int) -> np.ndarray:

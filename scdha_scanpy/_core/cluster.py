@@ -66,7 +66,9 @@ def leiden_labels(
         resolution *= 1.5
         labels = leiden(graph, resolution, seed)
     if n_clusters:
-        labels = build_tree(marks.points[marks.index], labels, graph, Rule()).cut(n_clusters)[labels]
+        labels = build_tree(marks.points[marks.index], labels, graph, Rule()).cut(n_clusters)[
+            labels
+        ]
     return _extend(marks, labels, device)
 
 
@@ -86,7 +88,9 @@ def spectral_labels(
     marks = choose_landmarks(points, order, size, far_share=0)
     members = np.split(points[marks.index], n_members, axis=1)
     largest_k = 15 if len(points) >= MANY_CELLS else 10
-    labels, evidence = spectral_consensus(members, n_clusters and min(n_clusters, size), largest_k, seed)
+    labels, evidence = spectral_consensus(
+        members, n_clusters and min(n_clusters, size), largest_k, seed
+    )
     return _extend(marks, labels, device), evidence
 
 

@@ -7,7 +7,7 @@ from .hierarchy import Tree
 from .runtime import parallel, spans
 
 _BLOCK, _SAMPLE = 2**13, 50_000
-P = dict(soft=1.0, lo=0.7, hi=1.3)
+_STRICTNESS = np.geomspace(1, 1.5, 5)
 
 
 def agreement(
@@ -20,10 +20,10 @@ def agreement(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's confidence, and its mean for each member in each cluster.
 
-    A member places the cell among the leaves' centres in its own latent, and groups the leaves
-    its own way (`partitions`). It agrees by the Jaccard overlap of the group where the cell
-    lands with the cell's cluster. So confidence falls at borders, and across whole clusters
-    that the members would split or join.
+    A member places the cell among the leaves' centres in its own latent, and cuts its own tree
+    at `level` and somewhat above. It agrees by the Jaccard overlap of the group where the cell
+    lands with the cell's cluster, so agreement falls across a cluster that is barely supported.
+    Confidence is agreement times the root of the cell's margin over the next cluster's centre.
     """
     import torch
 
@@ -35,23 +35,28 @@ def agreement(
     width, views = points.shape[1] // n_members, []
     for member, tree in enumerate(trees):
         overlaps = []
-        for strictness in np.geomspace(P["lo"], P["hi"], 7):
+        for strictness in _STRICTNESS:
             groups = tree.cut(tree.count(level * strictness))
             shared = (indicator(groups) @ crossed).toarray()
             overlaps.append((shared / (shared.sum(axis=1, keepdims=True) + sizes - shared))[groups])
         overlap = np.mean(overlaps, axis=0, dtype=np.float32).T
         columns = slice(width * (member % n_members), width * (member % n_members + 1))
         own = centres[:, columns]
-        sharpness = np.float32(P["soft"] * 4 / (spread[columns].sum() + 1e-9))
+        sharpness = np.float32(1.6 / (spread[columns].sum() + 1e-9))
         weights = (sharpness * 2 * own.T, -sharpness * np.square(own).sum(axis=1))
         views.append((columns, *map(torch.tensor, weights), overlap.copy()))
 
+    cluster_centres = torch.tensor(group_means(points, labels))
+
     def score(rows: slice) -> np.ndarray:
-        found = []
+        distance = torch.cdist(torch.tensor(points[rows]), cluster_centres).numpy()
+        own = (np.arange(len(distance)), labels[rows])
+        home, distance[own] = distance[own], np.inf
+        found = [np.sqrt((1 - home / (distance.min(axis=1) + 1e-9)).clip(0.01))]
         for columns, weight, bias, overlap in views:
             landing = torch.addmm(bias, torch.tensor(points[rows, columns]), weight).softmax(dim=1)
             found.append(np.einsum("ij,ij->i", landing.numpy(), overlap[labels[rows]]))
         return np.column_stack(found)
 
     scores = np.concatenate(list(parallel(score, spans(len(points), _BLOCK)))).clip(0, 1)
-    return scores.mean(axis=1), group_means(scores, labels).T
+    return scores[:, 0] * scores[:, 1:].mean(axis=1), group_means(scores[:, 1:], labels).T

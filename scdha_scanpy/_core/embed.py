@@ -1,13 +1,13 @@
 """From the selected genes to the latents: fit on the sample, then stream every cell through."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from .align import Shift, apply_shifts, fit_shifts
+from .align import Shift, apply_shifts, fit_shift, fit_shifts
 from .cells import Reader, Rows
 from .graph import group_means, unit_rows
 from .runtime import require_memory
@@ -15,6 +15,7 @@ from .settings import Settings
 from .vae import Encoder, fit_ensemble
 
 _LANDMARKS = 3_000
+_RIDGE = 0.05
 _BALANCE = 0.7  # 0 weighs all cells alike; 1 weighs all regions of the data alike
 _GENE_SCALING = 0.2  # genes are divided by their SD to this power
 _DENSITY_CELLS, _DENSITY_COMPONENTS, _DENSITY_WIDTH = 1_000, 20, 0.25
@@ -36,6 +37,9 @@ class Model:
             inputs = inputs @ torch.tensor(self.basis, device=device)
         return apply_shifts(inputs.cpu().numpy(), batches, self.shifts)
 
+    def latents(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
+        return self.encoder(torch.from_numpy(self.inputs(values, batches, device)).to(device))
+
 
 @dataclass(frozen=True)
 class Encode:
@@ -53,8 +57,7 @@ class Encode:
     ) -> tuple[np.ndarray, np.ndarray, sparse.csr_array | None]:
         """The latents, which cells are flat, and on request the values that the model saw."""
         values, flat = self.read(block, self.genes)
-        inputs = self.model.inputs(values, self.batches[rows], self.device)
-        latents = self.model.encoder(torch.from_numpy(inputs).to(self.device))
+        latents = self.model.latents(values, self.batches[rows], self.device)
         return latents, flat, values if self.keep_values else None
 
 
@@ -64,19 +67,58 @@ def fit_model(
     settings: Settings,
     rng: np.random.Generator,
     device: str,
+    first: int | None = None,
 ) -> tuple[Model, np.ndarray]:
-    """Fit on the sample's 0-to-1 values of the selected genes. Returns the losses too."""
+    """Fit on the sample's 0-to-1 values of the selected genes. Returns the losses too.
+
+    The other batches are moved onto the batch `first`, by default the largest.
+    """
     data = values.toarray()
     rows = np.arange(len(data))
     centre, basis = np.zeros(data.shape[1], np.float32), np.empty((data.shape[1], 0), np.float32)
     if settings.components:
         centre, basis, rows = _components(data, batches, settings, rng)
         data = values @ basis - centre @ basis
-    shifts = fit_shifts(data, batches, rng)
+    shifts = fit_shifts(data, batches, rng, first)
     data = apply_shifts(data, batches, shifts)
     encoder, losses = fit_ensemble(torch.from_numpy(data[rows]).to(device), settings, rng)
     landmarks = rng.permutation(data)[: _LANDMARKS * bool(basis.size)]
     return Model(centre, basis, encoder, landmarks, shifts), losses
+
+
+def restricted_model(model: Model, present: np.ndarray) -> Model:
+    """The model for data that has only the `present` genes: the rest are inferred from those."""
+    if present.all():
+        return model
+    if not model.basis.size:
+        # Training on the genes themselves centres nothing, so a missing gene reads as 0.
+        encoder = replace(model.encoder, hidden_weight=model.encoder.hidden_weight[:, present])
+        return replace(
+            model, centre=model.centre[present], basis=model.basis[present], encoder=encoder
+        )
+    # The least-squares position in the basis' span, as seen through the present genes.
+    axes, weights = np.linalg.qr(model.basis)
+    seen = axes[present]
+    ridge = _RIDGE * np.eye(axes.shape[1], dtype=np.float32)
+    basis = seen @ np.linalg.solve(seen.T @ seen + ridge, (1 + _RIDGE) * weights)
+    return replace(model, centre=model.centre[present], basis=basis.astype(np.float32))
+
+
+def with_batches(
+    model: Model,
+    values: sparse.csr_array,
+    batches: np.ndarray,
+    rng: np.random.Generator,
+    device: str,
+) -> Model:
+    """The model with a shift for each new batch, fitted on a sample of its 0-to-1 values."""
+    if not len(model.landmarks) or not len(batches):
+        return model
+    inputs = model.inputs(values, batches, device)
+    shifts = {
+        int(b): fit_shift(inputs[batches == b], model.landmarks, rng) for b in np.unique(batches)
+    }
+    return replace(model, shifts=shifts)
 
 
 def _components(
@@ -118,9 +160,7 @@ def _components(
     return overall + drift / scale, np.ascontiguousarray(basis), rows
 
 
-def encode_all(
-    matrix: Rows, work: Encode
-) -> tuple[np.ndarray, np.ndarray, list[sparse.csr_array]]:
+def encode_all(matrix: Rows, work: Encode) -> tuple[np.ndarray, np.ndarray, list[sparse.csr_array]]:
     """One pass: every cell's latents, which cells are flat, and the kept blocks of values."""
     n, (members, _, size) = matrix.shape[0], work.model.encoder.mean_bias.shape
     remedy = "Use fewer cells, or a machine with more memory."

@@ -5,7 +5,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .gene_stats import MEAN_FLOOR, excess_variance, moments
+from .gene_stats import MEAN_FLOOR, excess_variance, moments, top_genes
 from .graph import group_means
 from .settings import Settings
 from .train import annealed, train, uniform
@@ -13,11 +13,13 @@ from .train import annealed, train, uniform
 
 _HIDDEN = 32
 _EXCESS = 0.3
+_CANDIDATES = 4  # for each gene to keep
 
 
 def score_genes(
     cells: sparse.csr_array,
     batches: np.ndarray,
+    count: int,
     settings: Settings,
     rng: np.random.Generator,
     device: str,
@@ -31,15 +33,21 @@ def score_genes(
     live = np.flatnonzero(detected >= (3 if settings.centred and n >= 30 else 1))
     if len(live) < 2:
         live = np.arange(width)
+    if settings.centred:
+        # No gene can score above its own scaled variance, so most need no training.
+        mean, variance = moments(cells)
+        sizes, centres = np.bincount(batches) / n, group_means(cells, batches)
+        variance = (variance - sizes @ (centres - mean) ** 2).clip(0)
+        excess = np.zeros(width)
+        excess[live] = excess_variance(mean[live], variance[live])
+        live = live[top_genes((variance / (mean + MEAN_FLOOR))[live], _CANDIDATES * count)]
+        mean, variance, excess = mean[live], variance[live], excess[live]
     cells = cells[:, live]
     centres = group_means(cells, batches)
-    sizes = np.bincount(batches) / n
     scale = np.ones(len(live))
     if settings.centred:
         # Centring within batches leaves nothing to learn about gene means or batch shifts.
         # Dividing by the mean favours genes that are on in some cells and off in the rest.
-        mean, variance = moments(cells)
-        variance = (variance - sizes @ (centres - mean) ** 2).clip(0)
         scale = (mean + MEAN_FLOOR) ** -0.5
         scale /= np.sqrt(np.mean(variance * scale**2) + 1e-12)
         cells.data *= scale.astype(np.float32)[cells.indices]
@@ -87,7 +95,7 @@ def score_genes(
     found = spread.cpu().numpy()
     if settings.centred:
         # 32 units cannot describe 50 types, nor a type that the minibatches hardly held.
-        found = found + _EXCESS * excess_variance(mean, variance) * scale**2
+        found = found + _EXCESS * excess * scale**2
     score = np.zeros(width, np.float32)
     score[live] = (found / found.max(axis=1, keepdims=True).clip(1e-30)).mean(axis=0)
     return score, losses

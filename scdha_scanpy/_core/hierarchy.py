@@ -69,7 +69,9 @@ class _Groups:
         points = points.astype(np.float64)
         self.size = np.bincount(leaves).astype(float)
         self.sum = members @ points
-        self.scatter = np.stack([points[leaves == g].T @ points[leaves == g] for g in range(len(self.size))])
+        self.scatter = np.stack(
+            [points[leaves == g].T @ points[leaves == g] for g in range(len(self.size))]
+        )
         self.edges = (members @ graph @ members.T).toarray()
         self.volume = self.edges.sum(axis=1) + 1e-9
 
@@ -85,7 +87,9 @@ class _Groups:
         distance = np.linalg.norm(axes, axis=1) + 1e-9
         axes /= distance[:, None]
         variance = ((axes @ self.scatter[i]) * axes).sum(axis=1) / n - (axes @ own) ** 2
-        variance += np.einsum("ga,ga->g", (self.scatter[others] @ axes[..., None])[..., 0], axes) / m
+        variance += (
+            np.einsum("ga,ga->g", (self.scatter[others] @ axes[..., None])[..., 0], axes) / m
+        )
         variance -= (centres * axes).sum(axis=1) ** 2
         gap = distance / np.sqrt(variance.clip(0) / 2 + 1e-5)
         leak = self.edges[i, others] / np.minimum(self.volume[i], self.volume[others]) + 1e-4
@@ -98,9 +102,7 @@ class _Groups:
         return np.maximum(far, (both > 1) * (both * distance + 1) ** 0.1), clean > 1
 
 
-def build_tree(
-    points: np.ndarray, leaves: np.ndarray, graph: sparse.csr_array, rule: Rule
-) -> Tree:
+def build_tree(points: np.ndarray, leaves: np.ndarray, graph: sparse.csr_array, rule: Rule) -> Tree:
     """Merge the two groups with least evidence between them, until one is left.
 
     `points` have a total variance of 1, so that distance is relative to the whole data set.

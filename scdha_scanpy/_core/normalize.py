@@ -16,7 +16,7 @@ class Scaling:
     log: bool = False  # take log(x + 1)
 
     def linear(self, values: np.ndarray) -> np.ndarray:
-        return np.expm1(values * np.float32(math.log(self.base))) if self.base else values
+        return np.exp(values * np.float32(math.log(self.base))) - 1 if self.base else values
 
 
 def reduce_rows(
@@ -60,8 +60,9 @@ def normalize(
     out.data *= np.repeat(factor, lengths)
     low, high = low * factor, high * factor
     if scaling.log:
-        low, high = np.log1p(low), np.log1p(high)
-        np.log1p(out.data, out=out.data)
+        for array in (low, high, out.data):
+            array += 1
+            np.log(array, out=array)  # several times faster than log1p
     if full.any():
         out.data -= np.repeat(low, lengths)
     flat = high <= low

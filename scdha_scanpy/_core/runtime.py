@@ -125,7 +125,9 @@ def pick_device(device: str) -> str:
     if kind not in ("cpu", "cuda") or not (number or "0").isdigit():
         raise ValueError(f"device={device!r} is not known. Use 'auto', 'cpu' or 'cuda'.")
     if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise ValueError(f"device={device!r} was asked for, but torch finds no such GPU. Use 'cpu'.")
+        raise ValueError(
+            f"device={device!r} was asked for, but torch finds no such GPU. Use 'cpu'."
+        )
     return str(device)
 
 

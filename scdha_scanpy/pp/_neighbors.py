@@ -59,7 +59,12 @@ def dha_neighbors(
     require_memory(80 * adata.n_obs * n_neighbors, "The graph", "Lower `n_neighbors`.")
     points = read_embedding(adata, use_rep).points
     index, distance = nearest(points, n_neighbors - 1, device=pick_device(device))
-    params = {"n_neighbors": n_neighbors, "method": "umap", "metric": "euclidean", "use_rep": use_rep}
+    params = {
+        "n_neighbors": n_neighbors,
+        "method": "umap",
+        "metric": "euclidean",
+        "use_rep": use_rep,
+    }
     obsp = {
         # Scanpy finds neighbours among the non-zeros, so twins stay a hair apart.
         distances_key: sparse.csr_matrix(neighbor_matrix(index, distance.clip(1e-12))),

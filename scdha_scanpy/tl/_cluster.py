@@ -15,7 +15,16 @@ from .._core.hierarchy import Tree
 from .._core.runtime import info, one_thread, pick_device
 from .._core.settings import settings_for
 from .._embedding import Restriction, read_embedding, restricted_rows, restriction_params, stamp
-from .._fields import Seed, as_seed, check_target, one_of, read_column, read_uns, whole_number, write
+from .._fields import (
+    Seed,
+    as_seed,
+    check_target,
+    one_of,
+    read_column,
+    read_uns,
+    whole_number,
+    write,
+)
 from .._provenance import digest, row_tags
 
 MAX_CLUSTERS = 2_000
@@ -96,7 +105,9 @@ def dha_cluster(
         tree = hierarchy.tree
         evidence = {"k": np.arange(2, tree.n_leaves + 1), "support": tree.evidence[::-1].copy()}
         if method == "spectral":
-            labels, evidence = core.spectral_labels(points, members, n_clusters, order, seed, device)
+            labels, evidence = core.spectral_labels(
+                points, members, n_clusters, order, seed, device
+            )
         elif method == "leiden":
             labels = core.leiden_labels(points, n_clusters, order, seed, device)
         else:
@@ -104,7 +115,9 @@ def dha_cluster(
         labels = core.exactly(points, labels, n_clusters, seed)
         k = int(labels.max()) + 1
         confidence = np.full(adata.n_obs, np.nan, np.float32)
-        confidence[rows], by_member = agreement(points, members, labels, hierarchy.leaves, hierarchy.member_trees, tree.level(k))
+        confidence[rows], by_member = agreement(
+            points, members, labels, hierarchy.leaves, hierarchy.member_trees, tree.level(k)
+        )
     info(f"Found {k} clusters.")
 
     column, names = _column(adata, labels, rows, restrict_to)
@@ -116,7 +129,9 @@ def dha_cluster(
         "hierarchy": _pack(hierarchy),
         "cell_tags": stamp(embedding.points, confidence),
     }
-    return write(adata, copy, obs={key: column, _keys.confidence(key): confidence}, uns={key: record})
+    return write(
+        adata, copy, obs={key: column, _keys.confidence(key): confidence}, uns={key: record}
+    )
 
 
 def _check_count(n_clusters: int | None, n_cells: int) -> int | None:

@@ -123,7 +123,7 @@ def _genes(
     """Fixed genes, or those that the user selected on these same inputs, or a new selection."""
     if mask_var is not None:
         genes = allowed_genes(adata, source, mask_var)
-        return Selection(source, genes, {"unusual_cells": find_unusual(source, settings)})
+        return Selection(source, genes, source.cells.with_rows(find_unusual(source, settings)), {})
     earlier = read_uns(adata, _keys.gene_filter(stem))
     if (
         earlier is not None
@@ -131,6 +131,7 @@ def _genes(
         # A selection that an earlier embedding made for itself belongs to that one's seed.
         and (not earlier["params"]["automatic"] or earlier["params"]["rng"] == params["rng"])
     ):
-        return Selection(source, np.asarray(earlier["positions"]), earlier)
+        cells = source.cells.with_rows(earlier["unusual_cells"])
+        return Selection(source, earlier["positions"], cells, earlier)
     params = {**params, "n_top_genes": settings.genes, "automatic": True}
     return select(adata, source, settings, params, None, device)
