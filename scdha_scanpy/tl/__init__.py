@@ -1,17 +1,23 @@
 """Tools."""
 
+from ._classify import dha_classify
 from ._cluster import dha_cluster
 from ._embed import dha_embed
 from ._filter import dha_filter
+from ._layout import dha_layout
 from ._pca import pca_embed
+from ._project import dha_project
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed
 
 __all__ = [
     "compare_reductions",
+    "dha_classify",
     "dha_cluster",
     "dha_embed",
     "dha_filter",
+    "dha_layout",
+    "dha_project",
     "pca_embed",
     "shallow_embed",
 ]
