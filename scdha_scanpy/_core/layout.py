@@ -14,21 +14,24 @@ from .neighbors import nearest
 from .runtime import parallel, spans
 from .train import annealed, train
 
-_PLACERS, _BLOCK = 10, 2**13
+_PLACERS, _BLOCK, _BATCH = 10, 2**13, 64
+_EQUALS_SHARE = 12  # in a small set, a cell's equals are at most a twelfth of the cells
+_SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
 
 
 @dataclass(frozen=True)
 class Recipe:
-    sharpness: float = 4.0  # multiplies the z-scores before the softmax, in the embedding
-    map_sharpness: float = 2.0  # the same on the map
+    sharpness: float = 4.0  # multiplies the z-scores in the embedding before the softmax
+    equals: int = 15  # a cell's nearest neighbours, up to this many, count as equally near
+    tail: float = 0.75  # Q falls as this power of 1 + d²; 0 takes z-scores on the map too
+    attraction: float = 2.0  # 1 is the plain KL divergence; more draws each type together
     landmarks: int = 3_000
     steps: int = 300
-    batch_size: int = 128
-    rate: float = 1.0
-    start: float = 10.0  # SD of the first principal component, where the map starts
+    rate: float = 0.5
+    start: float = 3.0  # SD of the first principal component, where the map starts
 
 
-RECIPES = {"default": Recipe(), "paper": Recipe(sharpness=1.0, map_sharpness=1.0)}
+RECIPES = {"default": Recipe(), "paper": Recipe(sharpness=1.0, equals=1, tail=0.0, attraction=1.0)}
 
 
 def lay_out(
@@ -45,45 +48,53 @@ def lay_out(
     return coordinates, losses
 
 
-def log_probabilities(squares: Tensor, own: Tensor, sharpness: float) -> Tensor:
-    """The paper's transform of rows of squared distances: log, z-score, softmax.
+def targets(points: Tensor, recipe: Recipe) -> Tensor:
+    """P, as each cell by the other cells: the softmax of minus the z-scored log distances."""
+    cells = torch.arange(len(points), device=points.device)
+    equals = max(1, min(recipe.equals, len(points) // _EQUALS_SHARE))
+    found = points.new_empty(len(points), len(points) - 1)
+    for rows in spans(len(points), _BATCH):
+        squares = _others(torch.cdist(points[rows], points).square_() + _SAME, cells[rows])
+        floor = squares.topk(equals, dim=1, largest=False).values[:, -1:]
+        found[rows] = (-recipe.sharpness * _zscores(squares.maximum(floor).log_())).softmax(dim=1)
+    return found
 
-    Column `own` of each row is the cell itself. The last column takes its place.
-    """
-    logs = squares.scatter(1, own[:, None], squares[:, -1:])[:, :-1].log()
-    scale = torch.full_like(logs[0], -sharpness)
-    return torch.nn.functional.layer_norm(logs, scale.shape, scale).log_softmax(dim=1)
+
+def _others(table: Tensor, own: Tensor) -> Tensor:
+    """`table` without column `own` of each row. The last column takes its place."""
+    return table.scatter(1, own[:, None], table[:, -1:])[:, :-1]
+
+
+def _zscores(table: Tensor) -> Tensor:
+    return torch.nn.functional.layer_norm(table, table.shape[1:])
 
 
 def fit_map(
     points: np.ndarray, recipe: Recipe, rng: np.random.Generator, device: str = "cpu"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Minimise KL(P||Q) over minibatches of rows. `points` lie on their principal axes."""
-    cells = torch.arange(len(points), device=device)
-    source = torch.from_numpy(points).to(device)
-    targets = []
-    for rows in spans(len(points), recipe.batch_size):
-        squares = torch.cdist(source[rows], source).square_() + 1e-5
-        targets.append(log_probabilities(squares, cells[rows], recipe.sharpness).exp_())
-    target = torch.cat(targets)
+    """Fit minibatches of rows against all columns. `points` lie on their principal axes."""
+    target = targets(torch.from_numpy(points).to(device), recipe)
     entropy = torch.special.entr(target).sum(dim=1)
-
     start = rng.normal(0, 0.01, (len(points), 2))
     start[:, : points.shape[1]] += points[:, :2] / (points[:, 0].std() or 1)
     spots = torch.tensor(start * recipe.start, dtype=torch.float32, device=device)
 
     def loss(rows: Tensor, step: int) -> Tensor:
         x, y = spots.T.contiguous()
-        squares = (x[rows, None] - x).square() + (y[rows, None] - y).square() + 1
-        found = log_probabilities(squares, rows, recipe.map_sharpness)
-        return (-(target[rows] * found).sum(dim=1) - entropy[rows]).mean()[None]
+        squares = (x[rows, None] - x).square() + (y[rows, None] - y).square()
+        logs = _others(squares + 1, rows).log()
+        scores = -recipe.tail * logs if recipe.tail else -_zscores(logs)
+        pull = (target[rows] * scores).sum(dim=1)
+        divergence = scores.logsumexp(dim=1) - pull - entropy[rows]
+        # The extra pull acts on the gradient alone, so the value recorded is KL(P||Q).
+        return (divergence - (recipe.attraction - 1) * (pull - pull.detach())).mean()[None]
 
     losses = train(
         [spots],
         loss,
-        cells,
+        torch.arange(len(points), device=device),
         steps=recipe.steps,
-        batch_size=recipe.batch_size,
+        batch_size=_BATCH,
         rate=annealed(recipe.rate, recipe.steps, 0.7),
         rng=rng,
         label="Laying out",
