@@ -21,12 +21,12 @@ _SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates 
 
 @dataclass(frozen=True)
 class Recipe:
-    sharpness: float = 4.0  # multiplies the z-scores in the embedding before the softmax
+    sharpness: float = 3.5  # multiplies the z-scores in the embedding before the softmax
     equals: int = 15  # a cell's nearest neighbours, up to this many, count as equally near
     tail: float = 0.75  # Q falls as this power of 1 + d²; 0 takes z-scores on the map too
     attraction: float = 2.0  # 1 is the plain KL divergence; more draws each type together
     landmarks: int = 3_000
-    steps: int = 300
+    steps: int = 400
     rate: float = 0.5
     start: float = 3.0  # SD of the first principal component, where the map starts
 

@@ -7,6 +7,7 @@ from ._filter import dha_filter
 from ._layout import dha_layout
 from ._pca import pca_embed
 from ._project import dha_project
+from ._pseudotime import dha_pseudotime
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed
 
@@ -18,6 +19,7 @@ __all__ = [
     "dha_filter",
     "dha_layout",
     "dha_project",
+    "dha_pseudotime",
     "pca_embed",
     "shallow_embed",
 ]
