@@ -125,15 +125,18 @@ def write(
     obsp: Mapping[str, Any] | None = None,
     layers: Mapping[str, Any] | None = None,
     uns: Mapping[str, Any] | None = None,
-    drop_layers: Iterable[str] = (),
+    drop: Mapping[str, str] | None = None,
 ) -> AnnData | None:
-    """Store finished results, as the last step of a call. Returns the copy, if one is made."""
+    """Store finished results, as the last step of a call. Returns the copy, if one is made.
+
+    `drop` names a field, by slot, that would be stale if this call did not write it again.
+    """
     out = adata.copy() if copy else adata
     if out.is_view:
         # What anndata does on a first write, without its warning for every field.
         out._init_as_actual(out.copy())
-    for key in drop_layers:
-        out.layers.pop(key, None)
+    for slot, key in (drop or {}).items():
+        getattr(out, slot).pop(key, None)
     slots = {"obs": obs, "var": var, "obsm": obsm, "obsp": obsp, "layers": layers, "uns": uns}
     for slot, fields in slots.items():
         for key, value in (fields or {}).items():

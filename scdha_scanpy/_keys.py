@@ -1,5 +1,7 @@
 """Every field name, once. A stem is what `key_added` replaces."""
 
+from collections.abc import Iterable
+
 LAYER = "dha"
 FILTER = "dha"
 EMBED = "dha"
@@ -49,6 +51,21 @@ def branch(stem: str) -> str:
 
 def novel(stem: str) -> str:
     return f"{stem}_novel"
+
+
+def novelty(stem: str) -> str:
+    return f"{stem}_novelty"
+
+
+def columns(names: Iterable[object]) -> list[str]:
+    """Labels as column names that .h5ad and .zarr can store: "NK/T" becomes "NK|T"."""
+    out: list[str] = []
+    for name in names:
+        safe = str(name).replace("/", "|").replace("\\", "|")
+        while safe.casefold() in map(str.casefold, [*out, "_index", ".", ".."]):
+            safe += "_"
+        out.append(safe)
+    return out
 
 
 def probabilities(stem: str) -> str:

@@ -8,7 +8,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from ._core.cells import Cells, Reader, draw, read_rows, shuffled
-from ._core.embed import Encode, encode_all, fit_model, restricted_model, with_batches
+from ._core.embed import Encode, fit_model, restricted_model, with_batches
 from ._core.gene_filter import score_genes
 from ._core.gene_stats import column_sums, top_genes
 from ._core.normalize import reduce_rows
@@ -22,18 +22,32 @@ from ._source import Source, gene_names, open_source
 MIN_COMMON_GENES = 50
 MIN_MODEL_SHARE = 0.5
 _QUERY_SAMPLE, _REFERENCE_SAMPLE = 3_000, 5_000
+# The vote is refined afterwards, so a shorter training is enough.
+_JOINT = replace(DEFAULT, filter_steps=50, steps=120, rate=6e-3, models=4)
 
 
 @dataclass(frozen=True)
-class Shared:
-    """Latents of both sides in one space."""
-
-    query: np.ndarray
-    reference: np.ndarray
-    rows: np.ndarray  # which cells of the reference these are
-    flat: np.ndarray  # query cells with no expression in the common genes
-    n_members: int
+class Space:
+    encode: Encode  # takes blocks of the query into it
+    sample: tuple[sparse.csr_array, np.ndarray]  # some query cells' 0-to-1 values and batches
+    reference: np.ndarray  # latents
+    rows: np.ndarray  # which cells of the reference those are
+    values: sparse.csr_array | None  # their 0-to-1 values, on the joint route
     params: dict[str, Any]
+
+
+def has_matrix(reference: AnnData, layer: str | None) -> bool:
+    """Whether expression is there. People drop it as `None`, as zeros or with the genes."""
+    if layer is not None:
+        return True
+    matrix = reference.X
+    return matrix is not None and reference.n_vars > 0 and getattr(matrix, "nnz", 1) > 0
+
+
+def voters(reference: AnnData, codes: np.ndarray, seed: int) -> np.ndarray:
+    """A bounded sample of the labelled rows, in which small classes stay whole."""
+    order = shuffled(reference.obs_names.to_numpy(), seed)
+    return draw(order[codes[order] >= 0], codes.clip(0).astype(int), _REFERENCE_SAMPLE)
 
 
 def open_query(adata: AnnData, seed: int, transform: str | None, **reading: Any) -> Source:
@@ -66,21 +80,17 @@ def _depth(cells: Cells, columns: np.ndarray) -> float:
     return float(f"{scaling.depth * np.median(shares):.3g}")
 
 
-def embed_jointly(
-    query: Source, reference: AnnData, codes: np.ndarray, seed: int, device: str, **reading: Any
-) -> Shared:
-    """The paper's route: one model for both, on their common genes. `codes` is -1 if unlabelled."""
-    known = open_source(reference, size=500, seed=seed, owner="reference", **reading)
-    levels = [column_sums(side.cells.sample) for side in (query, known)]
+def joint_space(
+    query: Source, reference: AnnData, rows: np.ndarray, seed: int, device: str, **reading: Any
+) -> Space:
+    """The paper's route: one model for the query and the reference's `rows`, on common genes."""
+    known = open_source(reference, size=500, seed=seed, use_raw=None, owner="reference", **reading)
     order = known.cells.read.columns
-    ours, theirs = match_genes(
-        _names(query), levels[0], [n[order] for n in _names(known)], levels[1][order]
-    )
+    names, level = [n[order] for n in _names(known)], column_sums(known.cells.sample)[order]
+    ours, theirs = match_genes(_names(query), column_sums(query.cells.sample), names, level)
     theirs = order[theirs]
     if len(ours) < min(MIN_COMMON_GENES, max(len(order), len(query.genes))):
-        problem = (
-            f"Only {len(ours)} genes are in both data sets, and {MIN_COMMON_GENES} are needed."
-        )
+        problem = f"Only {len(ours)} genes are in both data sets, and {MIN_COMMON_GENES} are needed."
         raise _too_few(problem, query.genes, known.genes, "")
     info(f"{len(ours):,} genes are in both data sets.")
     depth = min(filter(None, [_depth(query.cells, ours), _depth(known.cells, theirs)]), default=0)
@@ -89,38 +99,38 @@ def embed_jointly(
         scaling = side.cells.read.scaling
         return Reader(replace(scaling, depth=depth if scaling.depth else 0), columns)
 
-    labelled = shuffled(reference.obs_names.to_numpy(), seed)
-    labelled = labelled[codes[labelled] >= 0]
-    rows = draw(labelled, codes.clip(0), _REFERENCE_SAMPLE)
-    read, new = reader(known, theirs), replace(query.cells, read=reader(query, ours))
-    old_values, flat = read(read_rows(known.matrix, rows))
-    old_values, rows = old_values[~flat], rows[~flat]
-    new_values, new_batches = new.pool()
-    if not len(rows) or not len(new_batches):
-        raise ValueError(
-            "The genes that both data sets have are not expressed. Check the matrices."
-        )
-    values = sparse.vstack([old_values, new_values], format="csr")
+    old, flat = reader(known, theirs)(read_rows(known.matrix, rows))
+    old, rows = old[~flat], rows[~flat]
+    cells = replace(query.cells, read=reader(query, ours))
+    new, new_batches = cells.pool()
+    if len(rows) < 2 or not len(new_batches):
+        raise ValueError("The genes that both data sets have are not expressed. Check the matrices.")
+    # The reference is batch 0, and stays where it is.
     batches = np.concatenate([np.zeros(len(rows), np.intp), new_batches + 1])
     rng = np.random.default_rng(seed)
     mixed = rng.permutation(len(batches))
-    values, batches = values[mixed], batches[mixed]
-    genes = top_genes(
-        score_genes(values, batches, DEFAULT.genes, DEFAULT, rng, device)[0], DEFAULT.genes
+    values, batches = sparse.vstack([old, new], format="csr")[mixed], batches[mixed]
+    genes = np.arange(len(ours))
+    if len(genes) > _JOINT.genes:
+        genes = top_genes(score_genes(values, batches, _JOINT.genes, _JOINT, rng, device)[0], _JOINT.genes)
+    model, _ = fit_model(values[:, genes], batches, _JOINT, rng, device, first=0)
+    old = old[:, genes]
+    return Space(
+        Encode(model, cells.read, genes, cells.batches + 1, device),
+        (new[:, genes], new_batches + 1),
+        model.latents(old, np.zeros(len(rows), np.intp), device),
+        rows,
+        old,
+        {"reference_unit": known.params["unit"], "n_common_genes": len(ours)},
     )
-    model, _ = fit_model(values[:, genes], batches, DEFAULT, rng, device, first=0)
-    latent, flat, _ = encode_all(
-        query.matrix, Encode(model, new.read, genes, new.batches + 1, device)
-    )
-    voters = model.latents(old_values[:, genes], np.zeros(len(rows), np.intp), device)
-    params = {"reference_unit": known.params["unit"], "n_common_genes": len(ours)}
-    return Shared(latent, voters, rows, flat, DEFAULT.models, params)
 
 
-def embed_by_model(
+def saved_space(
     query: Source, reference: AnnData, use_rep: str, seed: int, device: str
-) -> Shared:
+) -> Space:
     """The saved route: the reference's own model and coordinates, with no training."""
+    if not isinstance(reference, AnnData):
+        raise TypeError(f"`reference` must be an AnnData, not {type(reference).__name__}.")
     embedding = read_embedding(reference, use_rep, "reference")
     if not embedding.record:
         raise ValueError(
@@ -143,15 +153,14 @@ def embed_by_model(
         scaling = replace(saved.scaling, base=scaling.base, depth=saved.scaling.depth * share)
     cells = replace(query.cells, read=Reader(scaling, ours))
     genes = np.searchsorted(theirs, saved.positions[present])
+    sample = cells.pool(genes)
     model = restricted_model(saved.model, present)
-    model = with_batches(model, *cells.pool(genes), np.random.default_rng(seed), device)
-    latent, flat, _ = encode_all(
-        query.matrix, Encode(model, cells.read, genes, cells.batches, device)
-    )
+    model = with_batches(model, *sample, np.random.default_rng(seed), device)
     params = {
         "n_common_genes": len(ours),
         "n_model_genes": len(present),
-        "model_share": present.mean(),
+        "n_model_genes_found": len(genes),
+        "n_members": embedding.n_members,
     }
-    rows = np.arange(reference.n_obs)
-    return Shared(latent, embedding.points, rows, flat, embedding.n_members, params)
+    encode = Encode(model, cells.read, genes, cells.batches, device)
+    return Space(encode, sample, embedding.points, np.arange(reference.n_obs), None, params)

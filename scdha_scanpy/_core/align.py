@@ -12,7 +12,7 @@ from scipy.special import softmax
 from .graph import unit_rows
 from .neighbors import nearest
 
-P = dict(k=20, rounds=4, tau=0.1, ridge=3.0, per=30, cos=0.5, cap=3000)
+P = dict(k=15, rounds=4, tau=0.1, ridge=10.0, per=30, cos=0.3, cap=3000)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def fit_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) 
         gaps = np.einsum("ik,ikd->id", mutual.astype(np.float32), target[ahead])
         gaps = gaps / pairs.clip(1)[:, None] - points
         weights = np.minimum(pairs / 3, 1)
-        common = weights @ gaps / (weights.sum() + 1e-6)
+        common = weights @ gaps / (weights.sum() + 3)
         weighted = members.T * weights
         ridge = P["ridge"] * np.eye(count, dtype=np.float32)
         local = np.linalg.solve(weighted @ members + ridge, weighted @ (gaps - common))

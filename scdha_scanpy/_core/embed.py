@@ -1,6 +1,8 @@
 """From the selected genes to the latents: fit on the sample, then stream every cell through."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,15 +52,15 @@ class Encode:
     genes: np.ndarray
     batches: np.ndarray
     device: str
-    keep_values: bool = False
+    extra: Callable[[sparse.csr_array], Any] | None = None  # more work on the 0-to-1 values
 
     def __call__(
         self, block: sparse.csr_array, rows: slice
-    ) -> tuple[np.ndarray, np.ndarray, sparse.csr_array | None]:
-        """The latents, which cells are flat, and on request the values that the model saw."""
+    ) -> tuple[np.ndarray, np.ndarray, Any]:
+        """The latents, which cells are flat, and the result of `extra`."""
         values, flat = self.read(block, self.genes)
         latents = self.model.latents(values, self.batches[rows], self.device)
-        return latents, flat, values if self.keep_values else None
+        return latents, flat, None if self.extra is None else self.extra(values)
 
 
 def fit_model(
@@ -160,12 +162,12 @@ def _components(
     return overall + drift / scale, np.ascontiguousarray(basis), rows
 
 
-def encode_all(matrix: Rows, work: Encode) -> tuple[np.ndarray, np.ndarray, list[sparse.csr_array]]:
-    """One pass: every cell's latents, which cells are flat, and the kept blocks of values."""
+def encode_all(matrix: Rows, work: Encode) -> tuple[np.ndarray, np.ndarray, list[Any]]:
+    """One pass: every cell's latents, which cells are flat, and each block's extra."""
     n, (members, _, size) = matrix.shape[0], work.model.encoder.mean_bias.shape
     remedy = "Use fewer cells, or a machine with more memory."
     require_memory(4 * n * members * size, f"The embedding of {n:,} cells", remedy)
-    latent, flat, blocks = np.empty((n, members * size), np.float32), np.empty(n, bool), []
-    for rows, (latent[rows], flat[rows], values) in matrix.map(work, "Embedding cells"):
-        blocks += [] if values is None else [values]
-    return latent, flat, blocks
+    latent, flat, extras = np.empty((n, members * size), np.float32), np.empty(n, bool), {}
+    for rows, found in matrix.map(work, "Embedding cells"):
+        latent[rows], flat[rows], extras[rows.start] = found
+    return latent, flat, [extras[start] for start in sorted(extras)]

@@ -80,5 +80,5 @@ def dha_filter(
         var=selection.var(adata, key_added),
         layers=layers,
         uns={_keys.gene_filter(key_added): selection.record},
-        drop_layers=[key_added],
+        drop={"layers": key_added},
     )

@@ -1,0 +1,91 @@
+"""New cells in a reference's embedding, with no training."""
+
+import numpy as np
+from anndata import AnnData
+
+from .. import _keys
+from .._core.runtime import one_thread, pick_device
+from .._embedding import current_record, read_obsm
+from .._fields import Seed, as_seed, check_target, write
+from .._provenance import digest, row_tags
+from .._source import refuse_flat
+
+
+def dha_project(
+    adata: AnnData,
+    reference: AnnData,
+    *,
+    batch_key: str | None = None,
+    use_rep: str = _keys.LATENT,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    transform: str | None = None,
+    device: str = "auto",
+    rng: Seed = 0,
+    key_added: str = _keys.REFERENCE,
+    copy: bool = False,
+) -> AnnData | None:
+    """Put cells in a reference's embedding and on its map, with the model that it carries.
+
+    Genes are matched by name, and the query must have half of the model's. The query is
+    treated as a new batch and moved onto the reference.
+
+    Parameters
+    ----------
+    adata
+        The query.
+    reference
+        Has been through :func:`dha_embed`. Its matrix is not needed, and it is not changed.
+    batch_key
+        Column of the query's `obs`, if it holds several batches.
+    use_rep
+        The reference's embedding.
+    layer, use_raw, transform
+        How to read the query, as in :func:`dha_embed`.
+    device, rng, copy
+        As in :func:`dha_embed`.
+    key_added
+        Replaces `"dha_ref"` in the name of every field written.
+
+    Returns
+    -------
+    The copy if `copy=True`, otherwise `None`. Fields written:
+
+    `obsm["X_dha_ref"]`
+        Coordinates comparable with the reference's `obsm["X_dha"]`.
+    `obsm["X_dha_ref_2d"]`
+        Positions on the reference's map, if it has been through :func:`dha_layout`.
+    `uns["dha_ref"]["params"]`
+        With the number of genes in common.
+
+    Examples
+    --------
+    >>> cells = sc.datasets.pbmc68k_reduced()
+    >>> reference, query = cells[:500].copy(), cells[500:].copy()
+    >>> sd.tl.dha_embed(reference)
+    >>> sd.tl.dha_project(query, reference)
+    >>> query.obsm["X_dha_ref"].shape
+    (200, 132)
+    """
+    from .._core.embed import encode_all
+    from .._core.layout import place
+    from .._transfer import open_query, saved_space
+
+    check_target(adata, key_added, copy)
+    seed, device = as_seed(rng), pick_device(device)
+    own_map = _keys.obsm(_keys.layout(key_added))
+    with one_thread():
+        query = open_query(adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key)
+        space = saved_space(query, reference, use_rep, seed, device)
+        latent, flat, _ = encode_all(query.matrix, space.encode)
+        refuse_flat(adata, np.flatnonzero(flat))
+        obsm = {_keys.obsm(key_added): latent}
+        params = {**query.params, **space.params, "rng": seed, "reference_rep": use_rep}
+        stem = _keys.layout(_keys.stem_of(use_rep))
+        if _keys.obsm(stem) in reference.obsm:
+            drawn = read_obsm(reference, _keys.obsm(stem), "tl.dha_layout", "reference")
+            current_record(reference, stem, drawn, "tl.dha_layout", "reference")
+            obsm[own_map] = place(space.reference, drawn, latent, device)
+            params["reference_map"] = digest(np.sort(row_tags(drawn)))
+    record = {"params": params, "cell_tags": row_tags(latent)}
+    return write(adata, copy, obsm=obsm, uns={key_added: record}, drop={"obsm": own_map})
