@@ -1,7 +1,7 @@
 """The 2-D map against PCA, t-SNE and UMAP: separation, local accuracy and time.
 
-    python -m benchmarks.layout quality --peers peers.csv
-    python -m benchmarks.layout speed
+python -m benchmarks.layout quality --peers peers.csv
+python -m benchmarks.layout speed
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Pseudotime against known stages and diffusion pseudotime, and branches on a simulated fork.
 
-    python -m benchmarks.pseudotime --peers peers.csv
+python -m benchmarks.pseudotime --peers peers.csv
 """
 
 import argparse

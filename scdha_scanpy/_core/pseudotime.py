@@ -6,16 +6,17 @@ import numpy as np
 
 from .backbone import Backbone, scatter, span, split
 from .branches import Branches, find_branches
-from .graph import vote
+from .graph import group_means, vote
 from .landmarks import choose_landmarks, compact
 from .neighbors import nearest
 from .runtime import parallel, spans
 
 _LANDMARKS, _ROOTS, _VOTERS, _BLOCK = 4_000, 100, 5, 2**15
 _VIEWS = 6  # with fewer members than this, each is split several times
-_NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 10
-_FINER = (1.0, 1.25, 1.5)
-_BRANCH_FINER = 3
+_NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
+_FINER = np.linspace(1, 1.5, 5)
+_STARTS = 1
+_BRANCH_FINER = 1.5
 
 
 def trace(
@@ -38,7 +39,8 @@ def trace(
 
     def grow(job: tuple[int, int]) -> Backbone:
         view, k = job
-        return span(views[view], split(views[view], k, np.random.default_rng([seed, *job])))
+        groups = split(views[view], k, np.random.default_rng([seed, *job]), _STARTS)
+        return span(views[view], group_means(views[view], groups), scatter(views[view], groups))
 
     jobs = [(view, round(nodes * finer)) for view in range(len(views)) for finer in _FINER]
     table = np.zeros((len(roots), len(index)))
@@ -48,8 +50,7 @@ def trace(
     root = earliest(table)
     times = table[root] / (table[root].max() or 1)
 
-    k = int(np.clip(len(index) // _CELLS_PER_NODE, nodes, _BRANCH_FINER * nodes))
-    branches = find_branches(sample, split(sample, k, rng, starts=3), root, times)
+    branches = find_branches(sample, times, root, round(_BRANCH_FINER * nodes), rng)
 
     all_times, codes = np.empty(len(points), np.float32), np.empty(len(points), np.intp)
     if len(index) < len(points):

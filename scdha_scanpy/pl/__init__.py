@@ -1,12 +1,29 @@
 """Plots."""
 
+from ._classify import dha_classify
+from ._cluster import dha_agreement, dha_cluster
+from ._label_confidence import dha_label_confidence
+from ._map import dha, dha_project
 from ._pca import pca_embed, pca_scree
+from ._pseudotime import dha_pseudotime, dha_stages, dha_trends
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed, shallow_loss, shallow_reconstructions
+from ._training import dha_embed, dha_filter
 from ._waveforms import waveforms
 
 __all__ = [
     "compare_reductions",
+    "dha",
+    "dha_agreement",
+    "dha_classify",
+    "dha_cluster",
+    "dha_embed",
+    "dha_filter",
+    "dha_label_confidence",
+    "dha_project",
+    "dha_pseudotime",
+    "dha_stages",
+    "dha_trends",
     "pca_embed",
     "pca_scree",
     "shallow_embed",

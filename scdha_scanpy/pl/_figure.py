@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -15,12 +15,13 @@ from .._fields import read_column, read_uns, suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
 
 MISSING_LABEL, MISSING_COLOR = "NA", "#d3d3d3"
-_LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH = 20, 60, 32
+_LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH, _TICKS = 20, 60, 32, 100
 
 
 def require_rows(adata: AnnData) -> None:
@@ -127,11 +128,24 @@ def categories(adata: AnnData, key: str) -> tuple[np.ndarray, list[str], list[st
     return codes, names, colors
 
 
+def _shorten(name: str) -> str:
+    return name if len(name) <= _LABEL_LENGTH else f"{name[: _LABEL_LENGTH - 1]}…"
+
+
+def name_ticks(axis: Axis, names: Iterable[object]) -> None:
+    """A tick at 0, 1, 2... for each name, or for evenly spaced ones if there are very many."""
+    shown = [escape(_shorten(str(name))) for name in names]
+    step = math.ceil(len(shown) / _TICKS)
+    upright = axis is axis.axes.xaxis and max(map(len, shown)) > 2
+    style = {"rotation": 90 * upright, "fontsize": "small" if len(shown) <= _LEGEND_ROWS else 8}
+    axis.set_ticks(range(0, len(shown), step), shown[::step], **style)  # type: ignore[arg-type]
+
+
 def legend(ax: Axes, names: Sequence[str], colors: Sequence[Any], title: str | None = None) -> None:
     """A legend right of `ax`, in columns. A figure made by this module widens to hold it."""
     from matplotlib.lines import Line2D
 
-    shown = [n if len(n) <= _LABEL_LENGTH else f"{n[: _LABEL_LENGTH - 1]}…" for n in names]
+    shown = [_shorten(name) for name in names]
     if len(names) > _LEGEND_ENTRIES:
         kept = _LEGEND_ENTRIES - 1
         shown, colors = [*shown[:kept], f"and {len(names) - kept} more"], [*colors[:kept], "none"]

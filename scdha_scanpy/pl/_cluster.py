@@ -1,0 +1,123 @@
+"""Plots of `tl.dha_cluster`: why this many clusters, and how far the members agree."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from anndata import AnnData
+
+from .. import _keys
+from .._embedding import current_record
+from ._figure import Drawn, finish, get_axes, name_ticks, require
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_TOOL = "tl.dha_cluster"
+_CURVES = {
+    "support": "support for the split that makes k",
+    "index_1": "index 1: between / total",
+    "index_2": "index 2: change in within",
+}
+_LEAST_K = 15  # shown even when few clusters were found
+
+
+def dha_cluster(
+    adata: AnnData,
+    *,
+    key: str = _keys.CLUSTER,
+    ax: Axes | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Drawn:
+    """Draw the evidence for each number of clusters, and mark the number taken.
+
+    That is the support for each split, which is kept above 1, or the paper's two indices after
+    `method="spectral"`.
+
+    Parameters
+    ----------
+    adata
+        The result of `tl.dha_cluster`.
+    key
+        That call's `key_added`.
+    ax, show, return_fig
+        As in :func:`dha`.
+
+    Returns
+    -------
+    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_cluster(adata, use_rep="X_pca")
+    >>> sd.pl.dha_cluster(adata, show=False).get_ylabel()
+    'support'
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    record = _record(adata, key)
+    evidence, params = record["evidence"], record["params"]
+    ks, taken = np.asarray(evidence["k"]), int(params["n_clusters"])
+    shown = ks <= max(_LEAST_K, 2 * taken)
+    ax = get_axes(ax, size=(5.5, 3.8))
+    for name in filter(evidence.__contains__, _CURVES):
+        ax.plot(ks[shown], np.asarray(evidence[name])[shown], "o-", ms=4, label=_CURVES[name])
+    if "support" in evidence:
+        ax.axhline(1, color="0.5", linestyle="--", linewidth=1, label="supported above this")
+    how = "found" if params["automatic"] else "asked for"
+    ax.axvline(taken, color="C3", linewidth=1, label=f"k = {taken}, {how} ({params['method']})")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="number of clusters, k", ylabel="support" if "support" in evidence else "index")
+    ax.set_title("Evidence for the number of clusters")
+    ax.legend(frameon=True, edgecolor="none", fontsize="small")
+    return finish(ax, show, return_fig)
+
+
+def dha_agreement(
+    adata: AnnData,
+    *,
+    key: str = _keys.CLUSTER,
+    ax: Axes | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Drawn:
+    """Draw how far each member of the ensemble agrees with each cluster, from 0 to 1.
+
+    Parameters
+    ----------
+    adata
+        The result of `tl.dha_cluster`.
+    key
+        That call's `key_added`.
+    ax, show, return_fig
+        As in :func:`dha`.
+
+    Returns
+    -------
+    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_cluster(adata, n_clusters=4, use_rep="X_pca")
+    >>> len(sd.pl.dha_agreement(adata, show=False).get_xticks())
+    4
+    """
+    agreement = _record(adata, key)["agreement"]
+    table = np.asarray(agreement["members"])
+    members, clusters = table.shape
+    ax = get_axes(ax, size=(np.clip(2 + 0.22 * clusters, 4.5, 16), 1.6 + 0.25 * members))
+    image = ax.imshow(table, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, pad=0.02, aspect=12, label="agreement")
+    name_ticks(ax.xaxis, agreement["clusters"])
+    name_ticks(ax.yaxis, range(1, members + 1))
+    ax.set(xlabel="cluster", ylabel="member", title="Agreement of the members")
+    ax.grid(False)
+    return finish(ax, show, return_fig)
+
+
+def _record(adata: AnnData, key: str) -> dict[str, Any]:
+    return current_record(adata, key, require(adata, "obs", _keys.confidence(key), _TOOL), _TOOL)
