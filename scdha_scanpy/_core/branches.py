@@ -125,4 +125,9 @@ def _lineages(
             headings = unit_rows(means[branch[arms]] - centres[fork])
             codes[before] = branch[arms][((points[before] - centres[fork]) @ headings.T).argmax(1)]
     codes[entry] = 0
+    for lineage in range(len(parents), 0, -1):
+        if lineage not in codes:  # it lay wholly between two forks: its parent takes its children
+            above = parents.pop(lineage - 1)
+            parents = [above if one == lineage else one - (one > lineage) for one in parents]
+            codes -= codes > lineage
     return codes, parents

@@ -15,6 +15,7 @@ from .runtime import parallel, spans
 from .train import annealed, train
 
 _PLACERS, _BLOCK, _BATCH = 10, 2**13, 64
+_SMALL, _CROWDING = 1_000, 0.05
 _EQUALS_SHARE = 12  # in a small set, a cell's equals are at most a twelfth of the cells
 _SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
 
@@ -25,13 +26,17 @@ class Recipe:
     equals: int = 15  # a cell's nearest neighbours, up to this many, count as equally near
     tail: float = 0.75  # Q falls as this power of 1 + d²; 0 takes z-scores on the map too
     attraction: float = 2.0  # 1 is the plain KL divergence; more draws each type together
+    room: float = 3.0  # in a small set, cells keep this over the root of their number apart
     landmarks: int = 3_000
     steps: int = 400
     rate: float = 0.5
     start: float = 3.0  # SD of the first principal component, where the map starts
 
 
-RECIPES = {"default": Recipe(), "paper": Recipe(sharpness=1.0, equals=1, tail=0.0, attraction=1.0)}
+RECIPES = {
+    "default": Recipe(),
+    "paper": Recipe(sharpness=1.0, equals=1, tail=0.0, attraction=1.0, room=0.0),
+}
 
 
 def lay_out(
@@ -86,8 +91,13 @@ def fit_map(
         scores = -recipe.tail * logs if recipe.tail else -_zscores(logs)
         pull = (target[rows] * scores).sum(dim=1)
         divergence = scores.logsumexp(dim=1) - pull - entropy[rows]
-        # The extra pull acts on the gradient alone, so the value recorded is KL(P||Q).
-        return (divergence - (recipe.attraction - 1) * (pull - pull.detach())).mean()[None]
+        extra = (1 - recipe.attraction) * pull
+        if recipe.room and len(points) < _SMALL:
+            # Each group of a small set would otherwise shrink to one dot.
+            overlap = (1 - squares * (len(points) / recipe.room**2)).relu()
+            extra = extra + _CROWDING * overlap.square().sum(dim=1)
+        # The extra terms act on the gradient alone, so the value recorded is KL(P||Q).
+        return (divergence + extra - extra.detach()).mean()[None]
 
     losses = train(
         [spots],

@@ -15,7 +15,7 @@ _LANDMARKS, _ROOTS, _VOTERS, _BLOCK = 4_000, 100, 5, 2**15
 _VIEWS = 6  # with fewer members than this, each is split several times
 _NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
 _FINER = np.linspace(1, 1.5, 5)
-_STARTS = 1
+_STARTS = 3
 _BRANCH_FINER = 1.5
 
 

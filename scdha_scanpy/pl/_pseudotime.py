@@ -86,6 +86,11 @@ def dha_pseudotime(
         branch: cells.groupby(_stretches(cells["time"].to_numpy())).median().to_numpy()
         for branch, cells in table.groupby(branches)
     }
+    forks = pd.Series(tree["start"]).groupby(np.where(tree["across_gap"], -1, tree["parent"])).max()
+    for number, end in forks.drop(-1).items():
+        # A branch that forks ends there, whatever stragglers it holds.
+        if (path := paths.get(tree["branch"][number])) is not None:
+            paths[tree["branch"][number]] = path[: abs(path[:, 0] - end).argmin() + 1]
     for branch, parent, start, gap in zip(
         tree["branch"], tree["parent"], tree["start"], tree["across_gap"], strict=True
     ):
@@ -97,7 +102,7 @@ def dha_pseudotime(
             link = np.column_stack([joint[1:], paths[branch][0, 1:]])
             ax.plot(*link, "--" if gap else "-", color="black", lw=0.8 if gap else 1.3)
     if (root := np.flatnonzero(times == 0)).size:
-        ax.plot(*spots[root[0]], "*", color="white", mec="black", ms=13, label="root")
+        ax.plot(*spots[root[0]], "*", mfc="none", mec="black", ms=15, label="root")
     return finish(ax, show, return_fig)
 
 

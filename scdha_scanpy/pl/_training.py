@@ -57,19 +57,19 @@ def dha_filter(
     chosen = np.isin(order, record["positions"])
     named = np.asarray(record["scored_genes"])[order[: whole_number("n_genes", n_genes, 0)]]
 
-    ax = get_axes(ax, size=(5.5, max(4, 0.16 * len(named) + 1.5)))
+    ax = get_axes(ax, size=(6, max(4.2, 0.16 * len(named) + 1.5)))
     for rows, color, label in ((chosen, "C0", "selected"), (~chosen, "0.7", "left out")):
         if rows.any():
             style = {"color": color, "label": f"{label} ({rows.sum():,})", "rasterized": True}
             ax.plot(ranks[rows], scores[rows], ".", markersize=5, **style)  # type: ignore[arg-type]
     # The top scores are too close for labels beside them, so the names stand in a column.
-    heights = np.linspace(0.96, max(0.3, 1.01 - 0.05 * len(named)), len(named))
+    heights = np.linspace(0.96, max(0.3, 1 - 0.04 * len(named)), len(named))
     leader = {"arrowstyle": "-", "color": "0.8", "linewidth": 0.5, "relpos": (0, 0.5)}
     for rank, (name, height) in enumerate(zip(named, heights, strict=True)):
         ax.annotate(
             escape(name),
             (rank + 1, scores[rank]),
-            (0.6, height),
+            (0.8, height),
             textcoords="axes fraction",
             va="center",
             fontsize=8,
