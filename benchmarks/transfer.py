@@ -34,8 +34,11 @@ def pancreas_set(name: str) -> ad.AnnData:
     return adata
 
 
-def pancreas_pairs() -> Iterator[Pair]:
-    sets = {name.split("_")[0]: pancreas_set(name) for name in sets_for("pancreas")}
+def pancreas_pairs(names: list[str] | None = None) -> Iterator[Pair]:
+    sets = {
+        name.split("_")[0]: pancreas_set(name)
+        for name in (sets_for("pancreas") if names is None else names)
+    }
     for (a, reference), (b, query) in itertools.permutations(sets.items(), 2):
         if len(reference.var_names.intersection(query.var_names)) >= 100:
             yield f"{a} > {b}", reference, query
@@ -96,7 +99,9 @@ def ingest(reference: ad.AnnData, query: ad.AnnData) -> np.ndarray:
     return query.obs["label"].to_numpy()
 
 
-def learner(make: Callable, genes: int | None, reference: ad.AnnData, query: ad.AnnData) -> np.ndarray:
+def learner(
+    make: Callable, genes: int | None, reference: ad.AnnData, query: ad.AnnData
+) -> np.ndarray:
     """A scikit-learn classifier, on the reference's most variable `genes` if that is given."""
     known, new = (side.X.toarray() for side in prepared(reference, query))
     keep = np.argsort(-known.var(axis=0))[:genes]
@@ -110,7 +115,9 @@ METHODS: dict[str, Method] = {
     "svm": partial(learner, LinearSVC, None),
     "ingest": ingest,
     "forest": partial(learner, RandomForestClassifier, 2_000),
-    "boosting": partial(learner, partial(HistGradientBoostingClassifier, max_iter=30, l2_regularization=1), 300),
+    "boosting": partial(
+        learner, partial(HistGradientBoostingClassifier, max_iter=30, l2_regularization=1), 300
+    ),
 }
 
 
@@ -129,7 +136,9 @@ def score(method: Method, reference: ad.AnnData, query: ad.AnnData) -> dict[str,
 def compare(title: str, pairs: list[Pair], methods: dict[str, Method]) -> None:
     for method in methods.values():
         score(method, *min(pairs, key=lambda pair: pair[1].X.nnz + pair[2].X.nnz)[1:])  # warm
-    table = pd.DataFrame({(m, name): score(methods[m], *sides) for name, *sides in pairs for m in methods}).T
+    table = pd.DataFrame(
+        {(m, name): score(methods[m], *sides) for name, *sides in pairs for m in methods}
+    ).T
     by_method = table.groupby(level=0, sort=False)
     report(title, by_method.mean().assign(worst=by_method["accuracy"].min()))
     for column in ("accuracy", "seconds"):
@@ -138,10 +147,14 @@ def compare(title: str, pairs: list[Pair], methods: dict[str, Method]) -> None:
 
 def novelty() -> None:
     """Each type with a tenth of the cells on both sides is removed from the reference in turn."""
-    pairs = [pair for pair in pancreas_pairs() if "baron" in pair[0]] + [*held_out("kang_ifnb", "batch")]
+    pairs = [pair for pair in pancreas_pairs() if "baron" in pair[0]] + [
+        *held_out("kang_ifnb", "batch")
+    ]
     rows = []
     for name, reference, query in pairs:
-        shares = pd.concat([side.obs["label"].value_counts(normalize=True) for side in (reference, query)], axis=1)
+        shares = pd.concat(
+            [side.obs["label"].value_counts(normalize=True) for side in (reference, query)], axis=1
+        )
         for kind in shares.index[(shares >= 0.1).all(axis=1)]:
             rest = reference[reference.obs["label"] != kind].copy()
             new = (query.obs["label"] == kind).to_numpy()
@@ -150,7 +163,9 @@ def novelty() -> None:
                 if route == "saved":
                     sd.tl.dha_embed(rest)
                 ours(rest, query, route=route)
-                distance, flag = (query.obs[f"dha_label_{k}"].to_numpy() for k in ("novelty", "novel"))
+                distance, flag = (
+                    query.obs[f"dha_label_{k}"].to_numpy() for k in ("novelty", "novel")
+                )
                 auroc = roc_auc_score(new[new | known], distance[new | known])
                 rows.append((route, name, auroc, flag[new].mean(), flag[known].mean()))
     table = pd.DataFrame(rows, columns=["route", "pair", "auroc", "new flagged", "known flagged"])
@@ -163,10 +178,15 @@ def saved() -> None:
     rows, shares = {}, {}
     for name, reference, query in itertools.chain(*itertools.starmap(held_out, splits.items())):
         sd.tl.dha_embed(reference)
-        rows[name] = {r: score(partial(ours, route=r), reference, query)["accuracy"] for r in ("joint", "saved")}
+        rows[name] = {
+            r: score(partial(ours, route=r), reference, query)["accuracy"]
+            for r in ("joint", "saved")
+        }
         shares[name] = fewer_genes(reference, query)
     report("Saved against joint: accuracy", pd.DataFrame(rows).T, mean=True)
-    report("Saved route by the share of genes that the query has", pd.DataFrame(shares).T, mean=True)
+    report(
+        "Saved route by the share of genes that the query has", pd.DataFrame(shares).T, mean=True
+    )
     reference, query = (simulate.cells(simulate.tissue(), n, seed=n) for n in (5_000, 100_000))
     sd.tl.dha_embed(reference)
     spent = {route: seconds(ours, reference, query, route=route) for route in ("saved", "joint")}

@@ -14,6 +14,8 @@ from sklearn.metrics import mean_squared_error
 from sklearn.preprocessing import minmax_scale
 
 import scdha_scanpy as sd
+
+from .common import report
 from data_fetch import data_folder
 from scdha_scanpy._core.shallow import Autoencoder
 
@@ -101,14 +103,6 @@ def subjects(adata: ad.AnnData) -> tuple[pd.DataFrame, float]:
     return summary, result["chance"]
 
 
-def show(title: str, table: pd.DataFrame) -> None:
-    table = table.reset_index()
-    lines = [table.columns.str.replace("_", " "), ["---"] * table.shape[1]]
-    for row in table.itertuples(index=False):
-        lines.append([f"{value:.3f}" if isinstance(value, float) else str(value) for value in row])
-    print(f"\n### {title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n")
-
-
 def check(target: str, value: float, met: bool) -> dict:
     return {"target": target, "measured": value, "met": "yes" if met else "NO"}
 
@@ -143,15 +137,15 @@ def main() -> None:
         return
     adata = ad.read_h5ad(path)
     sd.pp.zscore_rows(adata)
-    show("The report's three seeds", beside_the_report(adata))
+    report("The report's three seeds", beside_the_report(adata))
     types, chance = cell_types(adata)
-    show(f"Cell types over {len(SPLITS)} splits (always the largest class: {chance:.3f})", types)
+    report(f"Cell types over {len(SPLITS)} splits (always the largest class: {chance:.3f})", types)
     fits = presets(adata)
-    show(f"Autoencoder presets, mean of {len(PRESET_SEEDS)} seeds", fits)
+    report(f"Autoencoder presets, mean of {len(PRESET_SEEDS)} seeds", fits)
     mice, chance = subjects(adata)
     guess = 1 / adata.obs["subject"].nunique()
-    show(f"Subjects (a uniform guess: {guess:.3f}; always the largest: {chance:.3f})", mice)
-    show("Targets", targets(types, fits))
+    report(f"Subjects (a uniform guess: {guess:.3f}; always the largest: {chance:.3f})", mice)
+    report("Targets", targets(types, fits))
 
 
 if __name__ == "__main__":

@@ -101,8 +101,7 @@ def allowed_genes(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
 
 def inputs_digest(adata: AnnData, source: Source, preset: str) -> str:
     """Changes when the cells, genes, batches, matrix or way of reading it change."""
-    probe = source.matrix.rows(np.unique(np.linspace(0, adata.n_obs - 1, 200).astype(int)))
-    probe = probe[:, source.cells.read.columns].sorted_indices()
+    probe = source.probe[:, source.cells.read.columns].sorted_indices()
     options = [preset, *map(str, source.params.values())]
     return digest(adata.obs_names, source.genes, source.cells.batches, options, probe.data)
 

@@ -6,15 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from ._core.cells import Cells, Reader, draw, read_rows, shuffled
 from ._core.gene_stats import column_sums
-from ._core.runtime import info
+from ._core.runtime import info, require_memory
 from ._core.units import TRANSFORMS, find_unit
 from ._fields import one_of, read_groups, read_layer
 from ._matrix import Matrix
 
 MAX_GENES = 1_000_000
+MAX_BATCHES = 5_000
+_CELL_BYTES = 700  # the latents, and a few numbers more
 _SMALL_BATCH = 0.05
 
 
@@ -24,6 +27,7 @@ class Source:
     cells: Cells
     var: Any  # of the matrix that is read: `adata.var` or `adata.raw.var`
     params: dict[str, Any]
+    probe: sparse.csr_array  # a few rows, the same for every seed, to notice changed values
 
     @property
     def genes(self) -> np.ndarray:
@@ -52,8 +56,18 @@ def open_source(
         raise ValueError("`use_raw=True` and `layer` name two different matrices. Pass one.")
     if use_raw and adata.raw is None:
         raise ValueError(f"`use_raw=True`, but {owner}.raw is empty. Pass `use_raw=False`.")
+    remedy = "Use fewer cells, or a machine with more memory."
+    require_memory(
+        _CELL_BYTES * adata.n_obs * (owner == "adata"), f"Embedding {adata.n_obs:,} cells", remedy
+    )
     batches = read_groups(adata, batch_key, owner)
+    if batches.max(initial=0) >= MAX_BATCHES:
+        raise ValueError(
+            f"{owner}.obs[{batch_key!r}] has {batches.max() + 1:,} different values, and the limit "
+            f"is {MAX_BATCHES:,} batches. Pass the column that names donors, samples or protocols."
+        )
     index = draw(shuffled(adata.obs_names.to_numpy(), seed), batches, size)
+    probed = np.linspace(0, adata.n_obs - 1, min(adata.n_obs, 200)).astype(int)
     may_switch = use_raw is None and layer is None and adata.raw is not None
     for raw in (False, True) if may_switch else (bool(use_raw),):
         matrix = Matrix(adata.raw.X, f"{owner}.raw.X") if raw else read_layer(adata, layer, owner)
@@ -62,7 +76,8 @@ def open_source(
                 f"{matrix.name} has {matrix.shape[1]:,} gene(s); scDHA takes 2 to {MAX_GENES:,}. "
                 "Check the gene filters, and that cells are in rows."
             )
-        sample = read_rows(matrix, index)
+        sample = read_rows(matrix, np.concatenate([index, probed]))
+        sample, probe = sample[: len(index)], sample[len(index) :]
         unit = find_unit(sample, transform)
         if unit.name != "scaled":
             break
@@ -83,7 +98,7 @@ def open_source(
     columns = np.lexsort((-column_sums(sample), gene_names(var).astype(str)))
     params = {"layer": layer, "use_raw": raw, "transform": transform, "unit": unit.name}
     cells = Cells(matrix, Reader(scaling, columns), batches, index, sample)
-    return Source(matrix, cells, var, {**params, "batch_key": batch_key})
+    return Source(matrix, cells, var, {**params, "batch_key": batch_key}, probe)
 
 
 def refuse_flat(adata: AnnData, flat: np.ndarray) -> None:

@@ -16,6 +16,7 @@ from ._core.runtime import info
 from ._core.settings import DEFAULT
 from ._embedding import read_embedding
 from ._genes import match_genes, other_names
+from ._matrix import Matrix
 from ._model import unpack
 from ._source import Source, gene_names, open_source
 
@@ -40,8 +41,13 @@ def has_matrix(reference: AnnData, layer: str | None) -> bool:
     """Whether expression is there. People drop it as `None`, as zeros or with the genes."""
     if layer is not None:
         return True
-    matrix = reference.X
-    return matrix is not None and reference.n_vars > 0 and getattr(matrix, "nnz", 1) > 0
+    try:
+        matrix = reference.X
+    except KeyError:  # how anndata says so for a file that is still open
+        return False
+    if matrix is None or reference.n_vars == 0:
+        return False
+    return Matrix(matrix, "reference.X").rows(np.arange(min(100, reference.n_obs))).nnz > 0
 
 
 def voters(reference: AnnData, codes: np.ndarray, seed: int) -> np.ndarray:
@@ -90,7 +96,9 @@ def joint_space(
     ours, theirs = match_genes(_names(query), column_sums(query.cells.sample), names, level)
     theirs = order[theirs]
     if len(ours) < min(MIN_COMMON_GENES, max(len(order), len(query.genes))):
-        problem = f"Only {len(ours)} genes are in both data sets, and {MIN_COMMON_GENES} are needed."
+        problem = (
+            f"Only {len(ours)} genes are in both data sets, and {MIN_COMMON_GENES} are needed."
+        )
         raise _too_few(problem, query.genes, known.genes, "")
     info(f"{len(ours):,} genes are in both data sets.")
     depth = min(filter(None, [_depth(query.cells, ours), _depth(known.cells, theirs)]), default=0)
@@ -104,7 +112,9 @@ def joint_space(
     cells = replace(query.cells, read=reader(query, ours))
     new, new_batches = cells.pool()
     if len(rows) < 2 or not len(new_batches):
-        raise ValueError("The genes that both data sets have are not expressed. Check the matrices.")
+        raise ValueError(
+            "The genes that both data sets have are not expressed. Check the matrices."
+        )
     # The reference is batch 0, and stays where it is.
     batches = np.concatenate([np.zeros(len(rows), np.intp), new_batches + 1])
     rng = np.random.default_rng(seed)
@@ -112,7 +122,9 @@ def joint_space(
     values, batches = sparse.vstack([old, new], format="csr")[mixed], batches[mixed]
     genes = np.arange(len(ours))
     if len(genes) > _JOINT.genes:
-        genes = top_genes(score_genes(values, batches, _JOINT.genes, _JOINT, rng, device)[0], _JOINT.genes)
+        genes = top_genes(
+            score_genes(values, batches, _JOINT.genes, _JOINT, rng, device)[0], _JOINT.genes
+        )
     model, _ = fit_model(values[:, genes], batches, _JOINT, rng, device, first=0)
     old = old[:, genes]
     return Space(
@@ -125,9 +137,7 @@ def joint_space(
     )
 
 
-def saved_space(
-    query: Source, reference: AnnData, use_rep: str, seed: int, device: str
-) -> Space:
+def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, device: str) -> Space:
     """The saved route: the reference's own model and coordinates, with no training."""
     if not isinstance(reference, AnnData):
         raise TypeError(f"`reference` must be an AnnData, not {type(reference).__name__}.")

@@ -1,11 +1,13 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import anndata as ad
-import matplotlib
 import pytest
+from planted import counts
 
-matplotlib.use("Agg")
+import scdha_scanpy as sd
+from scdha_scanpy._core import settings
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +22,23 @@ def data_folder():
 def real(data_folder):
     """Open a real labelled set by name."""
     return lambda name: ad.read_h5ad(data_folder / f"{name}.h5ad")
+
+
+@pytest.fixture(scope="session")
+def _embedded():
+    adata = counts()
+    sd.tl.dha_embed(adata)
+    return adata
+
+
+@pytest.fixture
+def embedded(_embedded):
+    """Three planted types, after `dha_embed`."""
+    return _embedded.copy()
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """For tests of plumbing, where the quality of the model plays no part."""
+    brief = replace(settings.DEFAULT, filter_steps=10, steps=30)
+    monkeypatch.setattr(settings, "DEFAULT", brief)

@@ -12,7 +12,10 @@ from scipy.special import softmax
 from .graph import unit_rows
 from .neighbors import nearest
 
-P = dict(k=15, rounds=4, tau=0.1, ridge=10.0, per=30, cos=0.3, cap=3000)
+_NEIGHBORS, _ROUNDS, _CELLS = 15, 4, 3_000
+_CELLS_PER_REGION, _SOFTNESS = 30, 0.1
+_RIDGE = 10.0  # about this many matched cells move a region halfway to its own shift
+_LEAST_COSINE = 0.3
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Shift:
     offsets: np.ndarray
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
-        return softmax(unit_rows(points - self.origin) @ self.regions.T / P["tau"], axis=1)
+        return softmax(unit_rows(points - self.origin) @ self.regions.T / _SOFTNESS, axis=1)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         return points + self.memberships(points) @ self.offsets
@@ -32,26 +35,26 @@ def fit_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) 
     """The shift that takes `points` to `target`. Both are centred near 0, in random order."""
     from sklearn.cluster import kmeans_plusplus
 
-    points, target = points[: P["cap"]], target[: P["cap"]]
+    points, target = points[:_CELLS], target[:_CELLS]
     origin = points.mean(axis=0) * np.float32(len(points) > 1)
-    count = int(np.clip(len(points) // P["per"], 1, 100))
+    count = int(np.clip(len(points) // _CELLS_PER_REGION, 1, 100))
     seed = int(rng.integers(2**31))
     regions = kmeans_plusplus(unit_rows(points - origin), count, random_state=seed)[0]
     shift = Shift(origin, regions, np.zeros_like(regions))
     members = shift.memberships(points)
     directions = unit_rows(target)
-    for _ in range(P["rounds"]):
+    for _ in range(_ROUNDS):
         moved = unit_rows(points + members @ shift.offsets)
-        ahead, distance = nearest(directions, P["k"], moved)
-        reach = nearest(moved, P["k"], directions)[1][:, -1]
-        mutual = (distance <= reach[ahead] + 1e-4) & (1 - distance**2 / 2 > P["cos"])
+        ahead, distance = nearest(directions, _NEIGHBORS, moved)
+        reach = nearest(moved, _NEIGHBORS, directions)[1][:, -1]
+        mutual = (distance <= reach[ahead] + 1e-4) & (1 - distance**2 / 2 > _LEAST_COSINE)
         pairs = mutual.sum(axis=1).astype(np.float32)
         gaps = np.einsum("ik,ikd->id", mutual.astype(np.float32), target[ahead])
         gaps = gaps / pairs.clip(1)[:, None] - points
         weights = np.minimum(pairs / 3, 1)
         common = weights @ gaps / (weights.sum() + 3)
         weighted = members.T * weights
-        ridge = P["ridge"] * np.eye(count, dtype=np.float32)
+        ridge = _RIDGE * np.eye(count, dtype=np.float32)
         local = np.linalg.solve(weighted @ members + ridge, weighted @ (gaps - common))
         shift = Shift(origin, regions, (common + local).astype(np.float32))
     return shift

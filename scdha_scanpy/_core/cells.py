@@ -90,5 +90,5 @@ def draw(order: np.ndarray, batches: np.ndarray, size: int) -> np.ndarray:
 
 
 def read_rows(matrix: Rows, index: np.ndarray) -> sparse.csr_array:
-    ascending = np.argsort(index)
-    return matrix.rows(index[ascending])[np.argsort(ascending)]
+    ascending, places = np.unique(index, return_inverse=True)
+    return matrix.rows(ascending)[places]

@@ -27,7 +27,9 @@ def vote_labels(
     return votes / votes.sum(axis=1, keepdims=True)
 
 
-def novelty(reference: np.ndarray, sample: np.ndarray, query: np.ndarray, device: str) -> np.ndarray:
+def novelty(
+    reference: np.ndarray, sample: np.ndarray, query: np.ndarray, device: str
+) -> np.ndarray:
     """How many times farther each cell is from the reference than from its fellow query cells.
 
     Cells of a new type are near each other and far from the reference; a merely noisy cell is

@@ -12,14 +12,14 @@ from sklearn.utils.extmath import randomized_svd
 from .align import Shift, apply_shifts, fit_shift, fit_shifts
 from .cells import Reader, Rows
 from .graph import group_means, unit_rows
-from .runtime import require_memory
 from .settings import Settings
 from .vae import Encoder, fit_ensemble
 
 _LANDMARKS = 3_000
 _RIDGE = 0.05
-_BALANCE = 0.7  # 0 weighs all cells alike; 1 weighs all regions of the data alike
-_GENE_SCALING = 0.2  # genes are divided by their SD to this power
+_BREAK, _NOISE_KEPT = 2.0, 0.1
+_BALANCE = 0.8  # 0 weighs all cells alike; 1 weighs all regions of the data alike
+_GENE_SCALING = 0.15  # genes are divided by their SD to this power
 _DENSITY_CELLS, _DENSITY_COMPONENTS, _DENSITY_WIDTH = 1_000, 20, 0.25
 
 
@@ -54,9 +54,7 @@ class Encode:
     device: str
     extra: Callable[[sparse.csr_array], Any] | None = None  # more work on the 0-to-1 values
 
-    def __call__(
-        self, block: sparse.csr_array, rows: slice
-    ) -> tuple[np.ndarray, np.ndarray, Any]:
+    def __call__(self, block: sparse.csr_array, rows: slice) -> tuple[np.ndarray, np.ndarray, Any]:
         """The latents, which cells are flat, and the result of `extra`."""
         values, flat = self.read(block, self.genes)
         latents = self.model.latents(values, self.batches[rows], self.device)
@@ -80,7 +78,7 @@ def fit_model(
     centre, basis = np.zeros(data.shape[1], np.float32), np.empty((data.shape[1], 0), np.float32)
     if settings.components:
         centre, basis, rows = _components(data, batches, settings, rng)
-        data = values @ basis - centre @ basis
+        data = values.sorted_indices() @ basis - centre @ basis
     shifts = fit_shifts(data, batches, rng, first)
     data = apply_shifts(data, batches, shifts)
     encoder, losses = fit_ensemble(torch.from_numpy(data[rows]).to(device), settings, rng)
@@ -151,22 +149,38 @@ def _components(
     drift = weights @ data
     data -= drift
     data *= np.sqrt(weights)[:, None]
-    _, strength, axes = svd(min(settings.components, max(10, min(data.shape) // 3)), 3)
-    # The weakest component stands for noise, and each is shrunk to the part that is above it.
+    count = min(settings.components, max(10, min(data.shape) // 3), max(2, len(data) - 2))
+    _, strength, axes = svd(count, 3)
+    # Each component is shrunk to the part of it that stands above noise.
     # So 50 types get the components that they need, and 3 types are not drowned in the rest.
-    noise = strength[-1] ** 2 * (len(strength) < min(data.shape))
-    keep = np.sqrt((strength**2 - noise + 1e-9) / (strength**2 + 1e-9))
+    keep = np.sqrt(_signal_shares(strength**2))
     basis = axes.T * scale[:, None] * keep / (np.sqrt(np.mean((strength * keep) ** 2)) + 1e-6)
     marks = (np.arange(3 * len(data)) + 0.5) / (3 * len(data))
     rows = np.searchsorted(np.cumsum(weights, dtype=float), marks).clip(max=len(data) - 1)
     return overall + drift / scale, np.ascontiguousarray(basis), rows
 
 
+def _signal_shares(variances: np.ndarray) -> np.ndarray:
+    """The share of each component's variance to keep: what it has over the weakest one.
+
+    Real spectra fade slowly into noise. If one breaks off instead, all after the break is
+    noise, which the ensemble would otherwise stretch to the size of the signal.
+    """
+    variances = variances + 1e-12
+    shares = 1 - variances[-1] / variances
+    if len(variances) >= 8:
+        # Noise falls in a line against rank to the power 2/3; at rank 0 that gives its ceiling.
+        tail = np.arange(len(variances) - max(4, len(variances) // 4), len(variances))
+        ceiling = np.exp(np.polyfit(tail ** (2 / 3), np.log(variances[tail]), 1)[1])
+        signal = int((variances[:-1] > 1.5 * ceiling).sum())
+        if signal and variances[signal - 1] > _BREAK * variances[signal]:
+            shares[signal:] *= _NOISE_KEPT
+    return shares.clip(1e-3)
+
+
 def encode_all(matrix: Rows, work: Encode) -> tuple[np.ndarray, np.ndarray, list[Any]]:
     """One pass: every cell's latents, which cells are flat, and each block's extra."""
     n, (members, _, size) = matrix.shape[0], work.model.encoder.mean_bias.shape
-    remedy = "Use fewer cells, or a machine with more memory."
-    require_memory(4 * n * members * size, f"The embedding of {n:,} cells", remedy)
     latent, flat, extras = np.empty((n, members * size), np.float32), np.empty(n, bool), {}
     for rows, found in matrix.map(work, "Embedding cells"):
         latent[rows], flat[rows], extras[rows.start] = found

@@ -14,6 +14,7 @@ from .graph import indicator
 
 _CLOUD = 3.6  # in SDs: the two halves of one cloud, even a flat one, are closer than this
 _GAP, _LEAK = 4.0, 0.04  # a real gap: this many SDs, and no more of the edges across it
+_FRINGE = 0.25  # a group with more of its edges into another is the fringe of that one
 _FULL_GAP = 4.5  # batches separate as fully as types do, so a wider gap adds nothing
 _SIZE_FLOOR = 15  # added to the sample size, so that a handful of distinct cells counts
 _SMALL_SHARE, _LEAST_CELLS = 0.15, 20  # a real gap is enough between two groups like these
@@ -93,8 +94,11 @@ class _Groups:
         variance -= (centres * axes).sum(axis=1) ** 2
         gap = distance / np.sqrt(variance.clip(0) / 2 + 1e-5)
         leak = self.edges[i, others] / np.minimum(self.volume[i], self.volume[others]) + 1e-4
-        t = np.minimum(gap, _FULL_GAP) * np.sqrt(n * m / (n + m) + _SIZE_FLOOR)
+        t = np.minimum(gap, _FULL_GAP) * np.sqrt(
+            n * m / (n + m) + min(_SIZE_FLOOR, self.size.sum() / 6)
+        )
         far = distance * t**rule.power * np.minimum(gap / _CLOUD, 1) ** 2 / rule.threshold
+        far *= np.sqrt(np.minimum(_FRINGE / leak, 1))
         clean = np.minimum(gap / _GAP, np.sqrt(_LEAK / leak))
         small = np.sqrt(_SMALL_SHARE * self.size.sum() / (n + m))
         both = np.minimum(np.minimum(clean, small), np.minimum(n, m) / _LEAST_CELLS)

@@ -131,9 +131,13 @@ def pick_device(device: str) -> str:
     return str(device)
 
 
+def free_memory() -> int:
+    return psutil.virtual_memory().available + psutil.swap_memory().free
+
+
 def require_memory(n_bytes: float, job: str, remedy: str) -> None:
     """Refuse, before it starts, a job that cannot fit in the free memory."""
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    free = free_memory()
     if n_bytes > free:
         raise MemoryError(
             f"{job} needs about {n_bytes / 2**30:.1f} GiB, and {free / 2**30:.1f} GiB are free. "

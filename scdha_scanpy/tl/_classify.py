@@ -110,7 +110,9 @@ def dha_classify(
     if route == "auto":
         route = "joint" if has_matrix(reference, reference_layer) else "saved"
     with one_thread():
-        query = open_query(adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key)
+        query = open_query(
+            adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key
+        )
         rows = voters(reference, labels.codes, seed)
         if route == "joint":
             reading = {"layer": reference_layer, "transform": reference_transform or "auto"}
@@ -119,7 +121,9 @@ def dha_classify(
             space = saved_space(query, reference, use_rep, seed, device)
             space = replace(space, reference=space.reference[rows], rows=rows)
         labels = labels[space.rows].remove_unused_categories()
-        probabilities, distance, flat = _predict(query, space, labels.codes.astype(int), refine, device)
+        probabilities, distance, flat = _predict(
+            query, space, labels.codes.astype(int), refine, device
+        )
 
     probabilities[flat] = 1 / probabilities.shape[1]
     codes = np.where(flat, -1, probabilities.argmax(axis=1))

@@ -75,7 +75,9 @@ def dha_project(
     seed, device = as_seed(rng), pick_device(device)
     own_map = _keys.obsm(_keys.layout(key_added))
     with one_thread():
-        query = open_query(adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key)
+        query = open_query(
+            adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key
+        )
         space = saved_space(query, reference, use_rep, seed, device)
         latent, flat, _ = encode_all(query.matrix, space.encode)
         refuse_flat(adata, np.flatnonzero(flat))

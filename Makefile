@@ -1,0 +1,45 @@
+PYTHON ?= python3
+LATEST_PYTHON ?= python3.13
+BIN := .venv/bin
+
+.PHONY: demo test lint docs tutorials installs test-latest bench
+
+demo: .venv/installed
+	$(BIN)/python tutorials/demo.py
+
+test: .venv/installed-test
+	$(BIN)/python -m pytest
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build -q -W -E docs site
+
+tutorials: .venv/installed-dev
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest --durations=0 tutorials/test_tutorials.py
+
+installs: .venv/installed-dev
+	bash .ci/installs
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.clustering
+
+# The newest libraries. pyproject.toml turns deprecation warnings from our own calls into errors.
+test-latest:
+	$(LATEST_PYTHON) -m venv .venv-latest
+	.venv-latest/bin/pip install -q --upgrade -e '.[test]' scanpy anndata pandas
+	.venv-latest/bin/python -m pytest
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e '.[$*]'
+	touch $@

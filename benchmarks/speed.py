@@ -1,0 +1,183 @@
+"""Whole jobs against the clock: fresh processes, a busy machine, large inputs and workers.
+
+python -m benchmarks.speed [fresh] [busy] [peers] [million] [workers] [--folder DIR] [--gzip]
+
+Simulated files are written to the folder once; a million cells take 12 GB.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import pandas as pd
+
+import scdha_scanpy as sd
+
+from .common import DATA, RESULTS, agreement, load, peak_memory, report, seconds, sets_for
+from .pipelines import PIPELINES, Stopwatch
+
+FOLDER = RESULTS / "simulated"
+
+
+def simulated(n: int, folder: Path, compression: str | None = None) -> Path:
+    from .simulate import write
+
+    folder.mkdir(parents=True, exist_ok=True)
+    return write(folder / f"{n}{compression or ''}.h5ad", n, compression)
+
+
+def in_new_process(job: str, *arguments: Any) -> dict[str, float]:
+    code = (
+        f"import json; from benchmarks.speed import {job}; print(json.dumps({job}(*{arguments!r})))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-W", "ignore", "-c", code], stdout=subprocess.PIPE, check=True
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def cold_job(method: str, path: str) -> dict[str, float]:
+    PIPELINES[method](ad.read_h5ad(path), 0, laps := Stopwatch())
+    return laps
+
+
+def warm_job(method: str, path: str) -> dict[str, float]:
+    adata = ad.read_h5ad(path)
+    PIPELINES[method](adata[:9_000].copy(), 0, Stopwatch())
+    with peak_memory() as memory:
+        start = time.perf_counter()
+        if method == "scdha":  # as users call it, with no separate dha_filter
+            sd.tl.dha_embed(adata)
+            sd.tl.dha_cluster(adata)
+            found = adata.obs["dha_cluster"]
+        else:
+            found = PIPELINES[method](adata, 0, Stopwatch())[0]
+        spent = time.perf_counter() - start
+    return {
+        "seconds": spent,
+        "peak_mb": memory["peak"],
+        "ari": agreement(adata.obs["label"], found)["ari"],
+    }
+
+
+def backed_job(path: str) -> dict[str, float]:
+    with peak_memory() as memory:
+        laps = Stopwatch()
+        adata = ad.read_h5ad(path, backed="r")
+        sd.tl.dha_embed(adata)
+        sd.tl.dha_cluster(adata)
+        laps("seconds")
+    return {
+        **laps,
+        "peak_mb": memory["peak"],
+        "ari": agreement(adata.obs["label"], adata.obs["dha_cluster"])["ari"],
+    }
+
+
+def fresh(options: argparse.Namespace) -> None:
+    times = {
+        name: {
+            m: seconds(in_new_process, "cold_job", m, str(DATA / f"{name}.h5ad"))
+            for m in ("scdha", "scanpy")
+        }
+        for name in sets_for("cluster")
+    }
+    table = pd.DataFrame(times).T
+    report(
+        "A fresh process, from file to clusters: seconds",
+        table.assign(ratio=table["scanpy"] / table["scdha"]),
+    )
+
+
+def busy(options: argparse.Namespace) -> None:
+    def job(method: str = "scdha") -> float:
+        return seconds(PIPELINES[method], load("pbmc3k"), 0, Stopwatch())
+
+    job()
+    idle = min(job(), job())
+    job("scanpy")
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as hog:
+        try:
+            loaded = max(job(), job())
+        finally:
+            hog.kill()
+    report(
+        "pbmc3k",
+        pd.Series(
+            {"idle": idle, "one core busy, after Scanpy": loaded, "ratio": loaded / idle},
+            name="seconds",
+        ),
+    )
+
+
+def peers(options: argparse.Namespace) -> None:
+    for n in (20_000, 100_000):
+        path = str(simulated(n, options.folder))
+        table = pd.DataFrame(
+            {m: in_new_process("warm_job", m, path) for m in ("scdha", "scanpy", "scranpy")}
+        ).T
+        report(
+            f"{n:,} cells, warm", table.assign(ratio=table["seconds"] / table["seconds"]["scdha"])
+        )
+
+
+def million(options: argparse.Namespace) -> None:
+    path = simulated(1_000_000, options.folder, "gzip" if options.gzip else None)
+    report(f"{path.name}, backed", pd.Series(in_new_process("backed_job", str(path)), name="scdha"))
+
+
+def workers(options: argparse.Namespace) -> None:
+    from distributed import Client, LocalCluster
+    from sklearn.metrics import adjusted_rand_score
+
+    path = simulated(100_000, options.folder)
+    opened = {"memory": ad.read_h5ad(path), "backed": ad.read_h5ad(path, backed="r")}
+    rows: dict[str, dict[str, float]] = {name: {} for name in opened}
+    for adata in opened.values():
+        sd.tl.dha_embed(adata)
+    for count in (1, 2):
+        name = f"{count} worker(s)"
+        opened[name] = ad.experimental.read_lazy(path)
+        with (
+            LocalCluster(count, threads_per_worker=1, dashboard_address=None) as cluster,
+            Client(cluster),
+        ):
+            sd.tl.dha_embed(opened[name])
+            rows[name] = {"encode seconds": encode_seconds(opened[name])}
+    for name, adata in opened.items():
+        sd.tl.dha_cluster(adata)
+        rows[name]["ARI with memory"] = adjusted_rand_score(
+            opened["memory"].obs["dha_cluster"], adata.obs["dha_cluster"]
+        )
+    report("100,000 cells", pd.DataFrame(rows).T)
+
+
+def encode_seconds(adata: ad.AnnData) -> float:
+    """One pass of the fitted model over every cell."""
+    from scdha_scanpy._core.embed import encode_all
+    from scdha_scanpy._transfer import open_query, saved_space
+
+    query = open_query(adata, 0, None, layer=None, use_raw=None)
+    return seconds(encode_all, query.matrix, saved_space(query, adata, "X_dha", 0, "cpu").encode)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    parts = {part.__name__: part for part in (fresh, busy, peers, million, workers)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--folder", type=Path, default=FOLDER)
+    parser.add_argument("--gzip", action="store_true")
+    options = parser.parse_args()
+    for name in options.parts:
+        parts[name](options)
+
+
+if __name__ == "__main__":
+    main()

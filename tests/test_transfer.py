@@ -1,0 +1,180 @@
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from planted import counts
+from scipy import sparse
+
+import scdha_scanpy as sd
+
+ROUTES = ["joint", "saved"]
+
+
+@pytest.fixture
+def query():
+    return counts((40, 60, 50), seed=1, batch=3, depth=4000)
+
+
+def accuracy(adata):
+    return (adata.obs["dha_label"].astype(str) == adata.obs["label"].astype(str)).mean()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_labels_cross_batches_and_units(embedded, query, route):
+    lengths = np.random.default_rng(0).uniform(0.5, 2, query.n_vars)
+    query.X = query.X.toarray() / lengths * 37.7
+    before = embedded.copy()
+    sd.tl.dha_classify(query, embedded, "label", route=route)
+
+    table = query.obsm["dha_label_probabilities"]
+    assert accuracy(query) == 1
+    np.testing.assert_allclose(table.sum(axis=1), 1, atol=1e-5)
+    np.testing.assert_allclose(table.max(axis=1), query.obs["dha_label_confidence"])
+    assert query.uns["dha_label"]["params"]["unit"] == "linear"
+    pd.testing.assert_frame_equal(embedded.obs, before.obs)
+    assert embedded.uns.keys() == before.uns.keys()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_genes_match_by_any_name_in_any_order(embedded, query, route):
+    expected = sd.tl.dha_classify(query, embedded, "label", route=route, copy=True)
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(query.n_obs)
+    query.var["feature_name"] = query.var_names.str.upper()
+    query.var_names = [f"ENSG{i:011}.{i % 9}" for i in range(query.n_vars)]
+    query = query[rows][:, rng.permutation(query.n_vars)].copy()
+
+    sd.tl.dha_classify(query, embedded, "label", route=route)
+
+    assert query.uns["dha_label"]["params"]["n_common_genes"] == 300
+    for key in ("dha_label_confidence", "dha_label_novelty"):
+        np.testing.assert_allclose(query.obs[key], expected.obs[key].iloc[rows], atol=2e-3)
+
+
+def test_a_saved_model_knows_its_references_ensembl_ids(query):
+    reference = counts()
+    reference.var["gene_ids"] = [f"ENSMUSG{i:011}" for i in range(300)]
+    sd.tl.dha_embed(reference)
+    query.var_names = reference.var["gene_ids"].to_numpy() + ".4"
+    sd.tl.dha_classify(query, reference[:, :0].copy(), "label")
+    assert accuracy(query) == 1
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_too_little_overlap_shows_names_from_both_sides(embedded, query, route):
+    query.var_names = [*query.var_names[:20], *(f"probe{i}" for i in range(280))]
+    with pytest.raises(ValueError, match=r"20.*'probe\d+'.*'Gene\d+'"):
+        sd.tl.dha_classify(query, embedded, "label", route=route)
+    assert list(query.obs) == ["label"]
+
+
+@pytest.mark.parametrize("dropped", [None, sparse.csr_matrix((180, 300))])
+@pytest.mark.parametrize("suffix", [".h5ad", ".zarr"])
+def test_a_reference_without_its_matrix_works_from_disk(embedded, query, tmp_path, dropped, suffix):
+    expected = sd.tl.dha_project(query, embedded, copy=True).obsm["X_dha_ref"]
+    embedded.X = dropped
+    path = tmp_path / f"reference{suffix}"
+    embedded.write_zarr(path) if suffix == ".zarr" else embedded.write_h5ad(path)
+
+    for reference in (
+        ad.io.read_zarr(path) if suffix == ".zarr" else ad.read_h5ad(path),
+        ad.experimental.read_lazy(path),
+    ):
+        sd.tl.dha_project(query, reference)
+        sd.tl.dha_classify(query, reference, "label")
+        np.testing.assert_array_equal(query.obsm["X_dha_ref"], expected)
+        assert query.uns["dha_label"]["params"]["route"] == "saved"
+        assert accuracy(query) == 1
+
+
+def test_a_reference_projects_onto_itself_and_its_map(embedded):
+    sd.tl.dha_layout(embedded)
+    query = counts()[:, 5:].copy()
+    sd.tl.dha_project(query, embedded)
+    for ours, theirs in (("X_dha_ref", "X_dha"), ("X_dha_ref_2d", "X_dha_2d")):
+        error = np.linalg.norm(query.obsm[ours] - embedded.obsm[theirs], axis=1)
+        assert error.mean() < 0.2 * np.sqrt(embedded.obsm[theirs].var(axis=0).sum())
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "cause"),
+    [
+        ("format_version", lambda v: v + 1, "Upgrade"),
+        ("basis", lambda v: v[1:], "damaged"),
+        ("mean_weight", lambda v: v * 1.01, "damaged"),
+        ("genes", lambda v: v[::-1], "damaged"),
+        ("centre", lambda v: None, "damaged"),
+    ],
+)
+def test_a_newer_or_damaged_model_is_refused(embedded, query, part, change, cause):
+    model = embedded.uns["dha"]["model"]
+    model[part] = change(model[part])
+    with pytest.raises(ValueError, match=cause):
+        sd.tl.dha_project(query, embedded)
+
+
+def test_a_file_in_format_1_still_opens_and_projects():
+    reference = ad.read_h5ad(Path(__file__).with_name("format_1.h5ad"))
+    query = reference.copy()
+    sd.tl.dha_project(query, reference)
+    sd.tl.dha_classify(query, reference, "label", route="saved")
+    sd.tl.dha_cluster(reference, n_clusters=3, key_added="again")
+
+    assert reference.uns["dha"]["model"]["format_version"] == 1
+    assert (
+        np.corrcoef(query.obsm["X_dha_ref"].ravel(), reference.obsm["X_dha"].ravel())[0, 1] > 0.99
+    )
+    assert accuracy(query) == 1
+    assert list(reference.obs["again"]) == list(reference.obs["dha_cluster"])
+    assert sd.pl.dha_pseudotime(reference, show=False).collections
+
+
+def test_a_type_that_the_reference_lacks_is_novel(query):
+    sd.tl.dha_classify(query, counts((90, 60, 0)), "label")
+    flagged = query.obs.groupby("label", observed=True)["dha_label_novel"].mean()
+    assert flagged["type2"] > 0.9
+    assert flagged[["type0", "type1"]].max() < 0.05
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_small_classes_win_and_unlabelled_cells_do_not_vote(route, tmp_path):
+    reference, query = counts((400, 100, 3)), counts((30, 30, 30), seed=1)
+    names = {"type0": "NK/T", "type1": "B", "type2": "rare"}
+    for adata in (reference, query):
+        adata.obs["label"] = adata.obs["label"].cat.rename_categories(names)
+    reference.obs.loc[reference.obs.index[reference.obs["label"] == "B"][10:], "label"] = np.nan
+    sd.tl.dha_embed(reference)
+    sd.tl.dha_classify(query, reference, "label", route=route)
+
+    assert accuracy(query) == 1
+    query.write_h5ad(tmp_path / "query.h5ad")
+    assert list(ad.read_h5ad(tmp_path / "query.h5ad").obsm["dha_label_probabilities"]) == [
+        "NK|T",
+        "B",
+        "rare",
+    ]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_one_cell_is_labelled_and_an_empty_cell_is_not(embedded, query, route):
+    assert accuracy(sd.tl.dha_classify(query[:1], embedded, "label", route=route, copy=True)) == 1
+    query.X = query.X.toarray() * (np.arange(query.n_obs) > 0)[:, None]
+    sd.tl.dha_classify(query, embedded, "label", route=route)
+    assert list(query.obs["dha_label"].isna()) == [True] + [False] * 149
+    assert query.obs["dha_label_novel"].iloc[0]
+
+
+def test_majority_by_gives_a_group_its_commonest_label(embedded, query):
+    query.obs["group"] = np.where(query.obs["label"] == "type2", "x", "y")
+    sd.tl.dha_classify(query, embedded, "label", route="saved", majority_by="group")
+    assert list(query.obs["dha_label"]) == list(
+        query.obs["group"].map({"x": "type2", "y": "type1"})
+    )
+
+
+def test_umi_counts_label_read_counts(real):
+    query = real("segerstolpe_part_sub")
+    sd.tl.dha_classify(query, real("baron_human_quarter"), "label")
+    assert accuracy(query) > 0.98
