@@ -14,10 +14,10 @@ from sklearn.metrics import mean_squared_error
 from sklearn.preprocessing import minmax_scale
 
 import scdha_scanpy as sd
-
-from .common import report
 from data_fetch import data_folder
 from scdha_scanpy._core.shallow import Autoencoder
+
+from .common import report
 
 SPLITS, MANY_SPLITS, PRESET_SEEDS = range(20), range(200), range(5)
 

@@ -30,6 +30,6 @@ def digest(*arrays: Any) -> str:
             array = np.asarray(pd.Index(array.ravel()).astype(str), dtype=object)
             state.update("\0".join(array).encode())
         else:
-            state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+            state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         state.update(repr(array.shape).encode())
     return state.hexdigest()[:32]

@@ -93,7 +93,8 @@ def allowed_genes(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
     """The positions among `source.genes` that `mask_var` leaves."""
     if mask_var is None:
         return np.arange(len(source.genes))
-    genes = np.flatnonzero(np.isin(var_positions(adata, source), masked_columns(adata, mask_var)))
+    columns = np.arange(adata.n_vars)[masked_columns(adata, mask_var)]
+    genes = np.flatnonzero(np.isin(var_positions(adata, source), columns))
     if len(genes) < 2:
         raise ValueError(f"`mask_var` leaves {len(genes)} gene(s). It must leave at least 2.")
     return genes

@@ -30,6 +30,7 @@ class _Layout:
     skipped: int  # lines down to and including the header
     header: list[str]  # one name for each field of a row
     decimal: str
+    margin: int  # empty columns left of the names
 
 
 def _layout(path: Path) -> _Layout:
@@ -71,9 +72,10 @@ def _layout(path: Path) -> _Layout:
         ):
             header = [name.strip() for name in rows[table[0]]]
             header = [""] * (fields - len(header)) + header[:fields]
-            commas = any("," in field for i in table[1:] for field in rows[i][1:])
+            margin = next(c for c in range(fields) if any(rows[i][c].strip() for i in table[1:]))
+            commas = any("," in field for i in table[1:] for field in rows[i][margin + 1 :])
             commas &= separator != ","
-            return _Layout(separator, table[0] + 1, header, "," if commas else ".")
+            return _Layout(separator, table[0] + 1, header, "," if commas else ".", margin)
     raise ValueError(f"{path} has no table. It needs a header row, and names in the first column.")
 
 
@@ -85,9 +87,9 @@ def _chunks(path: Path, layout: _Layout, as_text: bool) -> "pd.io.parsers.TextFi
         skiprows=layout.skipped,
         header=None,
         names=range(len(layout.header)),
-        dtype=str if as_text else {0: str},
+        dtype=str if as_text else {layout.margin: str},
         keep_default_na=False,
-        na_values={column: _MISSING for column in range(1, len(layout.header))},
+        na_values={column: _MISSING for column in range(layout.margin + 1, len(layout.header))},
         skipinitialspace=True,
         low_memory=False,
         chunksize=max(1, _CHUNK_VALUES // len(layout.header)),
@@ -98,12 +100,13 @@ def _named_rows(chunk: pd.DataFrame, layout: _Layout, path: Path) -> pd.DataFram
     """The chunk by its first column, without empty rows and unnamed empty columns."""
     if not isinstance(chunk.index, pd.RangeIndex):
         raise ValueError(f"{path} has rows that are longer than its header. Check its quoting.")
-    chunk.index = pd.Index(chunk.pop(0).fillna("").str.strip().to_numpy(dtype=object))
+    names, header = chunk[layout.margin].fillna("").str.strip(), layout.header[layout.margin + 1 :]
+    chunk = chunk.iloc[:, layout.margin + 1 :].set_axis(names.to_numpy(dtype=object))
     empty = chunk.isna().to_numpy()
-    named = np.array([bool(name) for name in layout.header[1:]])
+    named = np.array([bool(name) for name in header])
     if not empty[:, ~named].all() or not empty[chunk.index == ""].all():
         raise ValueError(f"{path} has values in a row or column with no name. Name or remove it.")
-    return chunk.loc[chunk.index != "", named].set_axis([n for n in layout.header[1:] if n], axis=1)
+    return chunk.loc[chunk.index != "", named].set_axis([n for n in header if n], axis=1)
 
 
 def read_expression(path: Path, genes_in: str | None, option: str) -> ad.AnnData:
@@ -150,9 +153,10 @@ def _numbers(table: pd.DataFrame, layout: _Layout, path: Path) -> np.ndarray:
     values = (table if plain else table.apply(convert)).to_numpy(dtype=np.float32)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
-        found = table.iloc[row, column]
+        value = table.iloc[row, column]
+        found = "nothing" if pd.isna(value) else repr(str(value))
         raise ValueError(
-            f"{path} has {'nothing' if pd.isna(found) else repr(found)} in row {table.index[row]!r}, "
+            f"{path} has {found} in row {table.index[row]!r}, "
             f"column {table.columns[column]!r}. Every value must be a plain number, with 0 for not "
             "detected; give annotations with --obs."
         )

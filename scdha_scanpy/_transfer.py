@@ -72,7 +72,8 @@ def _too_few(problem: str, query: np.ndarray, reference: np.ndarray, remedy: str
 
     return ValueError(
         f"{problem} The query's genes are named like {examples(query)}, the reference's like "
-        f"{examples(reference)}. Use one kind of name in `var_names` or in a column of `var`{remedy}."
+        f"{examples(reference)}. Use one kind of name in `var_names` or in a column of "
+        f"`var`{remedy}."
     )
 
 

@@ -1,4 +1,4 @@
-"""`scdha`: files in, files out, through `tl` and `pl`. Nothing heavy loads before the work starts."""
+"""`scdha`: files in, files out, through `tl` and `pl`. Nothing heavy loads before it must."""
 
 import argparse
 import sys
@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False)
+    shared = _Parser(add_help=False)
     add = shared.add_argument
     add("input", type=Path, help=_FORMATS)
     add(

@@ -24,6 +24,7 @@ SAME_TABLE = {
     "title.csv": "Counts, day 1\n,,,\n\n" + TABLE + ",,,\n\n",
     "from_r.txt": TABLE.removeprefix("gene,").replace(",", " "),
     "trailing.csv": TABLE.replace("\n", ",\n").replace(",", ", "),
+    "margin.csv": "".join(f",{line}\n" for line in TABLE.splitlines()),
     "zipped.csv.gz": TABLE,
     "cells_in_rows.csv": ",ACTB,RPL3,B2M,NA\nc1,1,0,7,0\nc2,0,4,0,1\nc3,2.5,0,1,0\n",
 }
@@ -184,7 +185,7 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, source, monkeypatch):
 
 
 def test_help_loads_no_scientific_library():
-    code = "import sys; from scdha_scanpy.cli import _parser; _parser().format_help(); print(*sys.modules)"
+    code = "import sys, scdha_scanpy.cli as c; c._parser().format_help(); print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

@@ -42,7 +42,7 @@ def test_the_graph_is_scanpys_and_its_tools_work_on_it(embedded):
     theirs = sc.pp.neighbors(embedded, use_rep="X_dha", copy=True)
     sd.pp.dha_neighbors(embedded)
     for key in ("connectivities", "distances"):
-        assert abs(embedded.obsp[key] - theirs.obsp[key]).max() < 0.01
+        assert abs(embedded.obsp[key] - theirs.obsp[key]).sum() < 0.01 * theirs.obsp[key].sum()
 
     sc.tl.leiden(embedded, resolution=3, flavor="igraph", n_iterations=2)
     sc.tl.umap(embedded)

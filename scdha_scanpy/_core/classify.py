@@ -7,7 +7,7 @@ from .neighbors import nearest
 _VOTERS = 10
 _BALANCE, _WIDTH = 0.25, 0.5
 _NEAR, _MOST, _FEW = 5, 40, 20
-NOVEL = 2.0
+NOVEL = 2.5
 
 
 def vote_labels(

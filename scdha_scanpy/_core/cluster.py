@@ -116,7 +116,8 @@ def exactly(points: np.ndarray, labels: np.ndarray, k: int | None, seed: int) ->
     from sklearn.exceptions import ConvergenceWarning
 
     labels = np.unique(labels, return_inverse=True)[1]
-    rng, stuck = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    stuck: list[int] = []
     while k and labels.max() + 1 < k:
         sizes = np.bincount(labels)
         sizes[stuck] = 0

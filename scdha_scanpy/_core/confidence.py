@@ -44,7 +44,7 @@ def agreement(
         own = centres[:, columns]
         sharpness = np.float32(1.6 / (spread[columns].sum() + 1e-9))
         weights = (sharpness * 2 * own.T, -sharpness * np.square(own).sum(axis=1))
-        views.append((columns, *map(torch.tensor, weights), overlap.copy()))
+        views.append((columns, torch.tensor(weights[0]), torch.tensor(weights[1]), overlap.copy()))
 
     cluster_centres = torch.tensor(group_means(points, labels))
 

@@ -134,6 +134,7 @@ def _components(
         count = min(count, *data.shape)
         return randomized_svd(data, count, n_oversamples=16, n_iter=rounds, random_state=seed)
 
+    detected = np.count_nonzero(data, axis=1)
     # A batch too small to have a mean of its own takes that of all cells.
     sizes, overall = np.bincount(batches)[:, None], data.mean(axis=0)
     means = np.where(sizes >= 10, group_means(data, batches), overall)
@@ -142,6 +143,7 @@ def _components(
     scale = (variance + np.float32(1e-5)) ** (-_GENE_SCALING / 2)
     data *= scale
     left, strength, _ = svd(_DENSITY_COMPONENTS, 1)
+    by_depth = unit_rows(detected - detected.mean()) @ left
     directions = unit_rows(left * strength)
     closeness = np.exp((directions @ directions[:_DENSITY_CELLS].T - 1) / _DENSITY_WIDTH)
     weights = (closeness.sum(axis=1) + 1) ** -_BALANCE
@@ -153,18 +155,20 @@ def _components(
     _, strength, axes = svd(count, 3)
     # Each component is shrunk to the part of it that stands above noise.
     # So 50 types get the components that they need, and 3 types are not drowned in the rest.
-    keep = np.sqrt(_signal_shares(strength**2))
+    keep = np.sqrt(_signal_shares(strength**2, by_depth))
     basis = axes.T * scale[:, None] * keep / (np.sqrt(np.mean((strength * keep) ** 2)) + 1e-6)
     marks = (np.arange(3 * len(data)) + 0.5) / (3 * len(data))
     rows = np.searchsorted(np.cumsum(weights, dtype=float), marks).clip(max=len(data) - 1)
     return overall + drift / scale, np.ascontiguousarray(basis), rows
 
 
-def _signal_shares(variances: np.ndarray) -> np.ndarray:
+def _signal_shares(variances: np.ndarray, by_depth: np.ndarray) -> np.ndarray:
     """The share of each component's variance to keep: what it has over the weakest one.
 
     Real spectra fade slowly into noise. If one breaks off instead, all after the break is
-    noise, which the ensemble would otherwise stretch to the size of the signal.
+    noise, which the ensemble would otherwise stretch to the size of the signal. The exception
+    is a signal that follows depth (`by_depth` has the correlations): alone, it would look like
+    a row of types.
     """
     variances = variances + 1e-12
     shares = 1 - variances[-1] / variances
@@ -173,7 +177,8 @@ def _signal_shares(variances: np.ndarray) -> np.ndarray:
         tail = np.arange(len(variances) - max(4, len(variances) // 4), len(variances))
         ceiling = np.exp(np.polyfit(tail ** (2 / 3), np.log(variances[tail]), 1)[1])
         signal = int((variances[:-1] > 1.5 * ceiling).sum())
-        if signal and variances[signal - 1] > _BREAK * variances[signal]:
+        breaks = signal and variances[signal - 1] > _BREAK * variances[signal]
+        if breaks and np.square(by_depth[:signal]).sum() < 0.25:
             shares[signal:] *= _NOISE_KEPT
     return shares.clip(1e-3)
 

@@ -10,7 +10,6 @@ from .graph import group_means
 from .settings import Settings
 from .train import annealed, train, uniform
 
-
 _HIDDEN = 32
 _EXCESS = 0.3
 _CANDIDATES = 4  # for each gene to keep

@@ -11,12 +11,12 @@ from scipy import sparse
 
 from .graph import indicator
 
-
 _CLOUD = 3.6  # in SDs: the two halves of one cloud, even a flat one, are closer than this
 _GAP, _LEAK = 4.0, 0.04  # a real gap: this many SDs, and no more of the edges across it
 _FRINGE = 0.25  # a group with more of its edges into another is the fringe of that one
 _FULL_GAP = 4.5  # batches separate as fully as types do, so a wider gap adds nothing
-_SIZE_FLOOR = 15  # added to the sample size, so that a handful of distinct cells counts
+# Added to the sample size, so that a handful of distinct cells counts.
+_SIZE_FLOOR, _FLOOR_SHARE = 15, 0.05
 _SMALL_SHARE, _LEAST_CELLS = 0.15, 20  # a real gap is enough between two groups like these
 
 

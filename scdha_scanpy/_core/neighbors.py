@@ -1,5 +1,7 @@
 """The one nearest-neighbour search: graph, vote, tree, layout and classification all use it."""
 
+from typing import Any
+
 import numpy as np
 
 from .runtime import n_workers, parallel, progress, spans
@@ -68,17 +70,21 @@ def _approximate(points: np.ndarray, k: int, queries: np.ndarray | None) -> Foun
     order = np.argsort(
         _exact(points[:: len(points) // 256 + 1], 1, points, "cpu")[0][:, 0], kind="stable"
     )
-    for rows in progress(spans(len(points), _INDEX_BLOCK), "Indexing cells"):
+    rng, jitter = np.random.default_rng(0), 1e-4 * float(points[:_INDEX_BLOCK].std())
+    for span in progress(spans(len(points), _INDEX_BLOCK), "Indexing cells"):
+        # Identical cells would link only to each other and trap the search.
+        block = points[order[span]].astype(np.float32)
+        block += jitter * (rng.random(block.shape, np.float32) - 0.5)
         # One thread: with more, the graph depends on their timing.
-        graph.add(order[rows], np.ascontiguousarray(points[order[rows]], np.float32), threads=1)
+        graph.add(order[span], block, threads=1)
     index, distance = np.empty((len(asked), k), np.int32), np.empty((len(asked), k), np.float32)
     for span in progress(spans(len(asked), _INDEX_BLOCK), _LABEL):
         rows = order[span] if own else np.arange(span.start, span.stop)
         # Two queries at least, since USearch answers one in another form.
         block = np.ascontiguousarray(asked[np.append(rows, rows[0])], np.float32)
-        matches = graph.search(block, k + own, threads=n_workers())
+        matches: Any = graph.search(block, k + own, threads=n_workers())
         keys, gaps = matches.keys[:-1].astype(np.int64), np.sqrt(matches.distances[:-1].clip(0))
-        if (short := matches.counts[:-1] < k + own).any():  # trapped among identical cells
+        if (short := matches.counts[:-1] < k + own).any():
             keys[short], gaps[short] = _exact(points, k + own, block[:-1][short], "cpu")
         keep = np.argsort((keys == rows[:, None]) & own, axis=1, kind="stable")[:, :k]
         index[rows] = np.take_along_axis(keys, keep, axis=1)

@@ -84,7 +84,7 @@ def dha_classify(
         The label and its probability. A cell that expresses no common gene has no label.
     `obs["dha_label_novelty"]`, `obs["dha_label_novel"]`
         How many times farther the cell is from the reference than from other query cells, and
-        whether that is over 2. Do not trust the label of a novel cell.
+        whether that is over 2.5. Do not trust the label of a novel cell.
     `obsm["dha_label_probabilities"]`
         A table of cells by labels.
     `uns["dha_label"]["params"]`

@@ -94,7 +94,9 @@ def dha_embed(
         cells, generator = selection.cells, np.random.default_rng([seed, 2])
         model, losses = fit_model(*cells.pool(selection.genes), settings, generator, device)
         keep = write_layer and source.matrix.in_memory
-        work = Encode(model, cells.read, selection.genes, cells.batches, device, _kept if keep else None)
+        work = Encode(
+            model, cells.read, selection.genes, cells.batches, device, _kept if keep else None
+        )
         latent, flat, blocks = encode_all(source.matrix, work)
         refuse_flat(adata, np.flatnonzero(flat))
         layers = {key_added: selection.layer(adata, blocks)} if keep else {}
@@ -108,7 +110,9 @@ def dha_embed(
     if mask_var is None:
         uns[_keys.gene_filter(key_added)], var = selection.record, selection.var(adata, key_added)
     obsm = {_keys.obsm(key_added): latent}
-    return write(adata, copy, obsm=obsm, var=var, layers=layers, uns=uns, drop={"layers": key_added})
+    return write(
+        adata, copy, obsm=obsm, var=var, layers=layers, uns=uns, drop={"layers": key_added}
+    )
 
 
 def _kept(values: Any) -> Any:

@@ -197,7 +197,7 @@ class _Split:
         train, test = AnnData(self.train), AnnData(self.test)
         train.var_names = test.var_names = self.names
         signed = min(self.train.min(), self.test.min()) < 0
-        units = {"transform": "none"} if signed else {}
+        units: dict[str, Any] = {"transform": "none"} if signed else {}
         tl.dha_embed(train, rng=self.seed, **units)
         tl.dha_project(test, train, **units)
         return train.obsm[_keys.LATENT], test.obsm[_keys.obsm(_keys.REFERENCE)]
