@@ -81,11 +81,8 @@ def tighten(points: np.ndarray, centres: np.ndarray, stiffness: float) -> tuple[
     return float(misfit + (centres * (springs @ centres)).sum()), centres
 
 
-def span(points: np.ndarray, centres: np.ndarray, noise: float = 0.0) -> Backbone:
-    """The tree over at least two `centres`, with each cell on its nearest edge.
-
-    An edge that is not much longer than `noise` is mostly noise, and counts for less.
-    """
+def span(points: np.ndarray, centres: np.ndarray) -> Backbone:
+    """The tree over at least two `centres`, with each cell on its nearest edge."""
     centres = centres.astype(np.float64)
     tree = _spanning_tree(centres)
     edges = np.column_stack([tree.row, tree.col])
@@ -98,6 +95,5 @@ def span(points: np.ndarray, centres: np.ndarray, noise: float = 0.0) -> Backbon
     tip = (np.bincount(edges.ravel()) == 1)[edges[edge]]
     low, high = np.where(tip, [-np.inf, np.inf], [0, 1]).T
     along = along[np.arange(len(points)), edge].clip(low, high)
-    tree.data *= tree.data**2 / (tree.data**2 + min(noise, tree.data.max()) ** 2)
     apart = csgraph.shortest_path(sparse.csr_matrix(tree), directed=False)
     return Backbone(edges, tree.data, apart, edge, along)

@@ -117,7 +117,7 @@ def _lineages(
     # The cells just before a fork therefore go to the lineage that they lean towards.
     for fork in np.flatnonzero(forks):
         arms = np.flatnonzero((parent == fork) & (branch != branch[fork]))
-        near = tree.to_node(fork) < _OVERLAP * width
+        near = tree.to_node(int(fork)) < _OVERLAP * width
         before = np.flatnonzero(near & (codes == branch[fork]))
         if parent[fork] < 0:
             codes[near] = 0  # the fork is at the entry, and these are the cells yet to choose

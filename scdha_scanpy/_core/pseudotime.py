@@ -14,8 +14,8 @@ from .runtime import parallel, spans
 _LANDMARKS, _ROOTS, _VOTERS, _BLOCK = 4_000, 100, 5, 2**15
 _VIEWS = 6  # with fewer members than this, each is split several times
 _NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
-_FINER = np.linspace(1, 1.5, 5)
-_STARTS = 3
+_FINER = np.linspace(1, 1.5, 5)  # the trees' sizes, relative to `count_nodes`
+_STARTS = 3  # of k-means, whose poor optima cut across stages
 _BRANCH_FINER = 1.5
 
 
@@ -40,7 +40,7 @@ def trace(
     def grow(job: tuple[int, int]) -> Backbone:
         view, k = job
         groups = split(views[view], k, np.random.default_rng([seed, *job]), _STARTS)
-        return span(views[view], group_means(views[view], groups), scatter(views[view], groups))
+        return span(views[view], group_means(views[view], groups))
 
     jobs = [(view, round(nodes * finer)) for view in range(len(views)) for finer in _FINER]
     table = np.zeros((len(roots), len(index)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -85,6 +85,6 @@ def dha_classify(
         Line2D([], [], marker="o", ls="", color="0.5", ms=(_FULL_DOT * x) ** 0.5, label=f"{x:.0%}")
         for x in (0.1, 0.5, 1)
     ]
-    above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": len(keys)}
+    above: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": len(keys)}
     ax.legend(handles=keys, title="share of the row", frameon=False, fontsize="small", **above)
     return finish(ax, show, return_fig)
