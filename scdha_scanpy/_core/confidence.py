@@ -32,7 +32,8 @@ def agreement(
     sample = slice(None, None, len(points) // _SAMPLE + 1)
     spread = np.square(points[sample] - centres[leaves[sample]]).mean(axis=0)
     crossed = indicator(leaves) @ indicator(labels).T
-    width, views = points.shape[1] // n_members, []
+    width = points.shape[1] // n_members
+    views: list[tuple[slice, torch.Tensor, torch.Tensor, np.ndarray]] = []
     for member, tree in enumerate(trees):
         overlaps = []
         for strictness in _STRICTNESS:

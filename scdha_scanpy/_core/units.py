@@ -62,7 +62,7 @@ def _smallest(values: np.ndarray, ends: np.ndarray) -> np.ndarray:
 
 def _hides_counts(probe: sparse.csr_array, base: float) -> bool:
     """Whether each cell's values are whole multiples of its smallest, as rescaled counts are."""
-    values = _linear(probe, base)
+    values = _linear(probe, base).astype(np.float64)
     multiples = values / np.repeat(_smallest(values, probe.indptr), np.diff(probe.indptr))
     multiples = multiples[(multiples > 1.01) & (multiples < 20)]
     return len(multiples) >= 10 and bool(np.mean(abs(multiples - np.rint(multiples)) < 0.02) > 0.8)
