@@ -92,9 +92,9 @@ def read_uns(adata: AnnData, key: str) -> Any:
     """`uns[key]`, or None. A lazy AnnData holds dask arrays even here, so they are loaded."""
 
     def load(value: Any) -> Any:
+        value = value.to_memory() if hasattr(value, "to_memory") else value
         if isinstance(value, Mapping):
             return {name: load(part) for name, part in value.items()}
-        value = value.to_memory() if hasattr(value, "to_memory") else value
         return value.compute(scheduler="synchronous") if hasattr(value, "compute") else value
 
     return load(adata.uns.get(key))

@@ -40,7 +40,7 @@ def agreement(
             groups = tree.cut(tree.count(level * strictness))
             shared = (indicator(groups) @ crossed).toarray()
             overlaps.append((shared / (shared.sum(axis=1, keepdims=True) + sizes - shared))[groups])
-        overlap = np.mean(overlaps, axis=0, dtype=np.float32).T
+        overlap = np.stack(overlaps).mean(axis=0).astype(np.float32).T
         columns = slice(width * (member % n_members), width * (member % n_members + 1))
         own = centres[:, columns]
         sharpness = np.float32(1.6 / (spread[columns].sum() + 1e-9))
