@@ -89,8 +89,8 @@ def _annotate(adata: AnnData, entry: Dataset) -> AnnData:
         obs["stage"] = obs["label"].astype(object).map(ranks)
     if entry.donor_in_name or entry.donor in obs:
         donors = obs.get(entry.donor, obs.index.str.extract(r"^([^-._]+)", expand=False))
-        obs.rename(columns={"batch": "published_batch"}, inplace=True)
-        obs["batch"] = pd.Categorical(donors)
+        obs = obs.rename(columns={"batch": "published_batch"})
+        adata.obs = obs.assign(batch=pd.Categorical(donors))
     adata.uns["source"] = f"{entry.study}, {entry.accession}"
     adata.uns["addresses"] = list(entry.files.values())
     return adata

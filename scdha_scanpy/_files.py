@@ -38,7 +38,8 @@ def _read_matrix(path: Path, genes_in: str | None, option: str) -> ad.AnnData:
             return ad.read_zarr(path)
         import scanpy as sc
 
-        return sc.read_10x_h5(path) if kind == ".h5" else sc.read_10x_mtx(path)
+        readers = getattr(sc, "io", sc)  # they moved in scanpy 1.13
+        return readers.read_10x_h5(path) if kind == ".h5" else readers.read_10x_mtx(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         expected = {".h5": "a 10x .h5 file", ".h5ad": "an .h5ad file", ".zarr": "an AnnData .zarr"}
         wanted = expected.get(kind, "a 10x folder with matrix, features and barcodes files")

@@ -4,7 +4,6 @@ import hashlib
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 _TAGGED_COLUMNS = 8
 
@@ -27,8 +26,8 @@ def digest(*arrays: Any) -> str:
     state = hashlib.sha256()
     for array in map(np.asarray, arrays):
         if array.dtype.kind not in "biuf":
-            array = np.asarray(pd.Index(array.ravel()).astype(str), dtype=object)
-            state.update("\0".join(array).encode())
+            array = array.ravel()
+            state.update("\0".join(map(str, array.tolist())).encode())
         else:
             state.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         state.update(repr(array.shape).encode())

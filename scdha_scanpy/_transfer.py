@@ -161,7 +161,9 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
     share = 1.0 if len(theirs) == len(saved.shares) else float(saved.shares[theirs].sum())
     scaling = query.cells.read.scaling
     if scaling.log:  # else the caller asked for the values as they are
-        scaling = replace(saved.scaling, base=scaling.base, depth=saved.scaling.depth * share)
+        # A model that took its values as they were gets the query's as they are.
+        base = scaling.base if saved.scaling.log else 0.0
+        scaling = replace(saved.scaling, base=base, depth=saved.scaling.depth * share)
     cells = replace(query.cells, read=Reader(scaling, ours))
     genes = np.searchsorted(theirs, saved.positions[present])
     sample = cells.pool(genes)

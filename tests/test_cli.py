@@ -125,6 +125,17 @@ def test_cluster_writes_results_whose_text_stays_text(tmp_path):
     }
 
 
+def test_a_large_file_stays_on_disk_and_is_copied_whole(tmp_path, source, monkeypatch):
+    monkeypatch.setattr("scdha_scanpy._files._LAZY_BYTES", 0)
+    before = source.read_bytes()
+    assert run("cluster", source, "-o", tmp_path / "out.h5ad", "--no-figures") == 0
+
+    result = ad.read_h5ad(tmp_path / "out.h5ad")
+    assert ari(result) == 1
+    assert (result.X != counts().X).nnz == 0
+    assert source.read_bytes() == before
+
+
 def test_classify_and_pseudotime(tmp_path, source):
     counts(seed=1).write_h5ad(reference := tmp_path / "reference.h5ad")
     assert (

@@ -115,6 +115,16 @@ def test_a_newer_or_damaged_model_is_refused(embedded, query, part, change, caus
         sd.tl.dha_project(query, embedded)
 
 
+@pytest.mark.parametrize("transform", ["auto", "none"])
+@pytest.mark.usefixtures("brief_training")
+def test_logged_values_are_projected_as_the_model_read_them(transform):
+    reference = counts()
+    reference.X = reference.X.log1p()
+    sd.tl.dha_embed(reference, transform=transform)
+    query = sd.tl.dha_project(reference, reference, copy=True)
+    assert np.corrcoef(query.obsm["X_dha_ref"].ravel(), query.obsm["X_dha"].ravel())[0, 1] > 0.99
+
+
 def test_a_file_in_format_1_still_opens_and_projects():
     reference = ad.read_h5ad(Path(__file__).with_name("format_1.h5ad"))
     query = reference.copy()

@@ -7,6 +7,7 @@ import numpy as np
 from .neighbors import nearest
 from .runtime import parallel, spans
 
+_FAR_POWER = 3
 _PROBES, _DIMENSIONS, _BLOCK = 256, 40, 2**14
 
 
@@ -20,7 +21,7 @@ class Landmarks:
 def choose_landmarks(
     points: np.ndarray, order: np.ndarray, size: int, far_share: float = 0.25
 ) -> Landmarks:
-    """The first cells of the random `order`, and those farthest from them: the rare ones."""
+    """The first cells of the random `order`, and more from far from them, where rare ones are."""
     even = order[: size if len(points) <= size else round(size * (1 - far_share))]
     points = compact(points, points[even])
     room = min(size, len(points)) - len(even)
@@ -29,7 +30,10 @@ def choose_landmarks(
     # Distance to the third probe: one or two rare cells among the probes must not hide the rest.
     remoteness = nearest(points[even[:_PROBES]], 3, points)[1][:, -1]
     rest = order[len(even) :]
-    far = rest[np.sort(np.argpartition(-remoteness[rest], room - 1)[:room])]
+    # Drawn with a chance that grows with remoteness. Taking just the farthest would cut the
+    # tails off their own types, and the gaps left would pass for borders.
+    luck = np.arange(1, len(rest) + 1) / (remoteness[rest] + 1e-6) ** _FAR_POWER
+    far = rest[np.sort(np.argpartition(luck, room - 1)[:room])]
     return Landmarks(np.concatenate([even, far]), len(even), points)
 
 
