@@ -11,8 +11,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.cells import shuffled
-from scdha_scanpy._core.cluster import grow_hierarchy
-from scdha_scanpy._core.hierarchy import Rule
+from scdha_scanpy._core.cluster import communities, extend
+from scdha_scanpy._core.hierarchy import Rule, build_tree
 
 from . import simulate
 from .common import RESULTS, SEEDS, load, report, sets_for
@@ -50,9 +50,11 @@ def left_out() -> None:
     for name, seed in itertools.product(sets_for("cluster"), SEEDS):
         adata = sd.tl.dha_embed(load(name), rng=seed, write_layer=False, copy=True)
         order = shuffled(adata.obs_names.to_numpy(), seed)
+        marks, graph, leaves = communities(adata.obsm["X_dha"], order, seed, "cpu")
+        everyone = extend(marks, leaves, "cpu")
         for rule in RULES:
-            found = grow_hierarchy(adata.obsm["X_dha"], 1, order, seed, "cpu", rule)
-            labels = found.tree.cut(found.tree.supported)[found.leaves]
+            tree = build_tree(marks.points[marks.index], leaves, graph, rule)
+            labels = tree.cut(tree.supported)[everyone]
             rows.append(
                 (name, rule.power, rule.threshold, adjusted_rand_score(adata.obs["label"], labels))
             )

@@ -26,18 +26,20 @@ class Hierarchy:
     member_trees: list[Tree]  # the same leaves as each member, or resample, would merge them
 
 
-def grow_hierarchy(
-    points: np.ndarray,
-    n_members: int,
-    order: np.ndarray,
-    seed: int,
-    device: str,
-    rule: Rule | None = None,
-) -> Hierarchy:
-    rule = rule or Rule()
+def communities(
+    points: np.ndarray, order: np.ndarray, seed: int, device: str
+) -> tuple[Landmarks, sparse.csr_array, np.ndarray]:
+    """The landmarks, their graph, and its small communities: the leaves of the hierarchy."""
     marks = choose_landmarks(points, order, _LANDMARKS)
     graph = _graph(marks, device)
-    leaves = leiden(graph, _LEAF_RESOLUTION, seed)
+    return marks, graph, leiden(graph, _LEAF_RESOLUTION, seed)
+
+
+def grow_hierarchy(
+    points: np.ndarray, n_members: int, order: np.ndarray, seed: int, device: str
+) -> Hierarchy:
+    marks, graph, leaves = communities(points, order, seed, device)
+    rule = Rule()
     chosen, even = points[marks.index], slice(marks.n_even)
 
     def member_tree(member: int) -> Tree:
@@ -52,7 +54,7 @@ def grow_hierarchy(
 
     tree = build_tree(marks.points[marks.index], leaves, graph, rule)
     others = [member_tree(m) for m in range(n_members if n_members > 1 else _RESAMPLES)]
-    return Hierarchy(_extend(marks, leaves, device), tree, others)
+    return Hierarchy(extend(marks, leaves, device), tree, others)
 
 
 def leiden_labels(
@@ -69,7 +71,7 @@ def leiden_labels(
         labels = build_tree(marks.points[marks.index], labels, graph, Rule()).cut(n_clusters)[
             labels
         ]
-    return _extend(marks, labels, device)
+    return extend(marks, labels, device)
 
 
 def spectral_labels(
@@ -91,7 +93,7 @@ def spectral_labels(
     labels, evidence = spectral_consensus(
         members, n_clusters and min(n_clusters, size), largest_k, seed
     )
-    return _extend(marks, labels, device), evidence
+    return extend(marks, labels, device), evidence
 
 
 def _graph(marks: Landmarks, device: str) -> sparse.csr_array:
@@ -101,7 +103,7 @@ def _graph(marks: Landmarks, device: str) -> sparse.csr_array:
     return shared_neighbors(nearest(marks.points[marks.index], k, device=device)[0])
 
 
-def _extend(marks: Landmarks, labels: np.ndarray, device: str) -> np.ndarray:
+def extend(marks: Landmarks, labels: np.ndarray, device: str) -> np.ndarray:
     out = np.empty(len(marks.points), np.int32)
     out[marks.index] = labels
     rest = np.delete(np.arange(len(out)), marks.index)
