@@ -87,11 +87,13 @@ def table_1(ours: dict[str, float]) -> None:
 
 def landmark_vote() -> None:
     """Figure 5: the spectral consensus on all cells, and on 2,000 with a vote."""
-    name = next(
-        n
-        for n in ("baron_human", "cbmc_cite", "zheng_sorted", "yan")
-        if (DATA / f"{n}.h5ad").exists()
-    )
+    # A few thousand cells: on all of a larger set, the eigenvectors take many minutes.
+    names = [
+        n for n in ("zheng_sorted", "zeisel", "lake", "klein") if (DATA / f"{n}.h5ad").exists()
+    ]
+    if not names:
+        return
+    name = names[0]
     adata = sd.tl.dha_embed(load(name), copy=True)
     members, rows = adata.uns["dha"]["params"]["n_members"], {}
     order, k = np.random.default_rng(0).permutation(adata.n_obs), adata.obs["label"].nunique()
@@ -116,8 +118,7 @@ def main() -> None:
         ours["worst accuracy of label transfer"] = min(accuracy)
     title = f"Headline figures (ARI: the whole sets present; transfer: {', '.join(files)})"
     report(title, pd.DataFrame({"published": PUBLISHED, "ours": ours}))
-    if ours:
-        landmark_vote()
+    landmark_vote()
     if (DATA / "waveforms_sofroniew.h5ad").exists():
         waveforms.main()
     else:
