@@ -21,10 +21,6 @@ class Embedding:
     n_members: int  # 1 unless it is an ensemble of ours
     record: Mapping[str, Any]  # what the tool that made it left in `uns`, if it is ours
 
-    @property
-    def members(self) -> list[np.ndarray]:
-        return np.split(self.points, self.n_members, axis=1)
-
 
 def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.ndarray:
     if key not in adata.obsm:

@@ -67,11 +67,6 @@ class Cells:
         sample = sparse.vstack([self.sample, read_rows(self.matrix, extra)], format="csr")
         return replace(self, index=np.concatenate([self.index, extra]), sample=sample)
 
-    def with_depth(self, depth: float) -> "Cells":
-        return replace(
-            self, read=Reader(replace(self.read.scaling, depth=depth), self.read.columns)
-        )
-
 
 def shuffled(names: np.ndarray, seed: int) -> np.ndarray:
     """A random order of cells that follows their names, so their stored order does not matter."""
