@@ -1,6 +1,10 @@
 """What the benchmarks share: data sets, scores, clocks and tables."""
 
+import ctypes
+import gc
 import os
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -76,6 +80,9 @@ def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
 @contextmanager
 def peak_memory() -> Iterator[dict[str, float]]:
     """Sample this process's resident memory: "peak" and "added" are filled in, in MiB."""
+    gc.collect()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)  # else memory freed by an earlier call hides this one's
     process, done = psutil.Process(), threading.Event()
     start = process.memory_info().rss / 2**20
     found = {"peak": start, "added": 0.0}
@@ -92,6 +99,25 @@ def peak_memory() -> Iterator[dict[str, float]]:
         done.set()
         watcher.join()
         found["added"] = found["peak"] - start
+
+
+@contextmanager
+def longest_silence() -> Iterator[dict[str, float]]:
+    """Send signals throughout: "seconds" is the longest wait for Python to handle one."""
+    found, last = {"seconds": 0.0}, time.perf_counter()
+
+    def handle(*_: object) -> None:
+        nonlocal last
+        found["seconds"] = max(found["seconds"], time.perf_counter() - last)
+        last = time.perf_counter()
+
+    signal.signal(signal.SIGALRM, handle)
+    signal.setitimer(signal.ITIMER_REAL, 0.05, 0.05)
+    try:
+        yield found
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        handle()
 
 
 def report(title: str, table: pd.DataFrame | pd.Series, mean: bool = False) -> None:

@@ -7,6 +7,7 @@ Above 100,000 cells the file is opened backed. The waveform tools get 53 columns
 
 import argparse
 import io
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -19,8 +20,10 @@ import pandas as pd
 import scdha_scanpy as sd
 
 from . import simulate
-from .common import peak_memory, report, seconds
+from .common import longest_silence, peak_memory, report, seconds
 from .speed import FOLDER, simulated
+
+FLOORS = {"s": 0.01, "MiB": 1}  # smaller readings are noise
 
 
 def draw(plot: Callable, *arguments: object, **options: object) -> None:
@@ -87,9 +90,10 @@ def measure(path: Path, reference: ad.AnnData, dense: bool) -> pd.DataFrame:
         adata.X = adata.X.toarray()
     rows = {}
     for name, call in calls(adata, reference).items():
-        with peak_memory() as memory:
+        with peak_memory() as memory, longest_silence() as silence:
             spent = seconds(call)
-        rows[name] = {"s": spent, "MiB": memory["added"]}
+        rows[name] = {"s": spent, "MiB": memory["added"], "deaf": silence["seconds"]}
+        print(adata.n_obs, name, rows[name], file=sys.stderr)
     return pd.DataFrame(rows).T.drop("")
 
 
@@ -110,7 +114,16 @@ def main() -> None:
         f"{n:,}": measure(simulated(n, options.folder), reference, options.dense)
         for n in options.sizes
     }
-    report("Seconds, and peak memory above the start of the call", pd.concat(tables, axis=1))
+    titles = {
+        "s": "Seconds",
+        "MiB": "Peak MiB above the start of the call",
+        "deaf": "Longest wait for a signal, such as Ctrl-C, to be noticed: seconds",
+    }
+    for column, title in titles.items():
+        table = pd.DataFrame({size: found[column] for size, found in tables.items()})
+        if len(tables) > 1 and column != "deaf":
+            table["last step"] = table.iloc[:, -1] / table.iloc[:, -2].clip(lower=FLOORS[column])
+        report(title, table.reindex(next(iter(tables.values())).index))
 
 
 if __name__ == "__main__":

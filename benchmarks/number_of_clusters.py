@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.cells import shuffled
-from scdha_scanpy._core.cluster import communities, extend
+from scdha_scanpy._core.cluster import connect, extend, find_leaves
 from scdha_scanpy._core.hierarchy import Rule, build_tree
 
 from . import simulate
@@ -50,7 +50,8 @@ def left_out() -> None:
     for name, seed in itertools.product(sets_for("cluster"), SEEDS):
         adata = sd.tl.dha_embed(load(name), rng=seed, write_layer=False, copy=True)
         order = shuffled(adata.obs_names.to_numpy(), seed)
-        marks, graph, leaves = communities(adata.obsm["X_dha"], order, seed, "cpu")
+        network = connect(adata.obsm["X_dha"], order, "cpu")
+        marks, graph, leaves = network.marks, network.graph, find_leaves(network, seed)
         everyone = extend(marks, leaves, "cpu")
         for rule in RULES:
             tree = build_tree(marks.points[marks.index], leaves, graph, rule)

@@ -1,20 +1,25 @@
 """Whole jobs against the clock: fresh processes, a busy machine, large inputs and workers.
 
-python -m benchmarks.speed [fresh] [busy] [peers] [million] [workers] [--folder DIR] [--gzip]
+python -m benchmarks.speed [fresh] [busy] [peers] [million] [workers] [neighbors] [interrupt]
+                           [--folder DIR] [--gzip]
 
 Simulated files are written to the folder once; a million cells take 12 GB.
 """
 
 import argparse
 import json
+import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from pathlib import Path
 from typing import Any
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 
 import scdha_scanpy as sd
@@ -47,13 +52,13 @@ def cold_job(method: str, path: str) -> dict[str, float]:
     return laps
 
 
-def warm_job(method: str, path: str) -> dict[str, float]:
+def warm_job(method: str, path: str, write_layer: bool = True) -> dict[str, float]:
     adata = ad.read_h5ad(path)
     PIPELINES[method](adata[:9_000].copy(), 0, Stopwatch())
     with peak_memory() as memory:
         start = time.perf_counter()
         if method == "scdha":  # as users call it, with no separate dha_filter
-            sd.tl.dha_embed(adata)
+            sd.tl.dha_embed(adata, write_layer=write_layer)
             sd.tl.dha_cluster(adata)
             found = adata.obs["dha_cluster"]
         else:
@@ -62,6 +67,7 @@ def warm_job(method: str, path: str) -> dict[str, float]:
     return {
         "seconds": spent,
         "peak_mb": memory["peak"],
+        "added_mb": memory["added"],
         "ari": agreement(adata.obs["label"], found)["ari"],
     }
 
@@ -119,9 +125,9 @@ def busy(options: argparse.Namespace) -> None:
 def peers(options: argparse.Namespace) -> None:
     for n in (20_000, 100_000):
         path = str(simulated(n, options.folder))
-        table = pd.DataFrame(
-            {m: in_new_process("warm_job", m, path) for m in ("scdha", "scanpy", "scranpy")}
-        ).T
+        rows = {m: in_new_process("warm_job", m, path) for m in ("scdha", "scanpy", "scranpy")}
+        rows["scdha, no layer"] = in_new_process("warm_job", "scdha", path, False)
+        table = pd.DataFrame(rows).T
         report(
             f"{n:,} cells, warm", table.assign(ratio=table["seconds"] / table["seconds"]["scdha"])
         )
@@ -167,9 +173,44 @@ def encode_seconds(adata: ad.AnnData) -> float:
     return seconds(encode_all, query.matrix, saved_space(query, adata, "X_dha", 0, "cpu").encode)
 
 
+def neighbors(options: argparse.Namespace) -> None:
+    """The graph against scikit-learn's exact search, on 1,000 cells of each set."""
+    from sklearn.neighbors import NearestNeighbors
+
+    rows = {}
+    for n in (100_000, 1_000_000):
+        adata = ad.read_h5ad(simulated(n, options.folder), backed="r")
+        sd.tl.dha_embed(adata)
+        spent, points = seconds(sd.pp.dha_neighbors, adata), adata.obsm["X_dha"]
+        asked = np.random.default_rng(0).choice(n, 1_000, replace=False)
+        exact = NearestNeighbors(n_neighbors=15).fit(points).kneighbors(points[asked])[1][:, 1:]
+        found = adata.obsp["distances"][asked].indices.reshape(exact.shape)
+        recall = (found[:, :, None] == exact[:, None]).any(axis=2).mean()
+        rows[f"{n:,}"] = {"seconds": spent, "recall": recall}
+    report("pp.dha_neighbors", pd.DataFrame(rows).T)
+
+
+def interrupt(options: argparse.Namespace) -> None:
+    """Ctrl-C at several moments of embedding a million cells."""
+    path = simulated(1_000_000, options.folder, "gzip" if options.gzip else None)
+    adata, delays = ad.read_h5ad(path, backed="r"), {}
+    for moment in (1, 2, 4, 8, 16, 32):
+        timer = threading.Timer(moment, os.kill, (os.getpid(), signal.SIGINT))
+        start = time.perf_counter()
+        timer.start()
+        try:
+            sd.tl.dha_embed(adata)
+        except KeyboardInterrupt:
+            delays[f"after {moment} s"] = time.perf_counter() - start - moment
+        timer.cancel()
+    report(f"Ctrl-C on {path.name}", pd.Series(delays, name="seconds to stop"))
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
-    parts = {part.__name__: part for part in (fresh, busy, peers, million, workers)}
+    parts = {
+        part.__name__: part for part in (fresh, busy, peers, million, workers, neighbors, interrupt)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--folder", type=Path, default=FOLDER)

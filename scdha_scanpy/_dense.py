@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ._core.runtime import require_memory
+from ._core.memory import require_memory
 from ._fields import Mask, whole_number
 from ._matrix import Matrix
 
@@ -25,7 +25,7 @@ class DenseRows:
             raise ValueError(f"No variable of {matrix.name} is left. Check `mask_var` and filters.")
 
     def take(self, index: np.ndarray, remedy: str = "Pass `mask_var`.") -> np.ndarray:
-        """The rows at the ascending positions `index`."""
+        """The rows at the positions `index`."""
         # The sparse rows, their dense form and a working copy are held together.
         job = f"Working on {len(index):,} rows of {self.matrix.name}"
         require_memory(20 * len(index) * self.width, job, remedy)

@@ -1,23 +1,32 @@
 """Reading the files that the command line takes."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import anndata as ad
 import pandas as pd
 
-from ._tables import read_annotations, read_expression
+from ._annotations import read_annotations
+from ._on_disk import open_on_disk
+from ._tables import read_expression
 
 _TABLES = (".csv", ".tsv", ".txt", ".tab")
-_LAZY_BYTES = 2**31  # larger files stay on disk
+_LAZY_BYTES = 2**29  # the matrices of larger files stay on disk
 
 
-def read(path: Path, genes_in: str | None, obs: Path | None, prefix: str = "") -> ad.AnnData:
-    """`prefix` is that of the options which an error should name."""
+def read(
+    path: Path,
+    genes_in: str | None,
+    obs: Path | None,
+    keys: Iterable[str | None] = (),
+    prefix: str = "",
+) -> ad.AnnData:
+    """`keys` are the columns that the job needs; `prefix` starts the options named in errors."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
     adata = _read_matrix(path, genes_in, f"--{prefix}genes-in")
     if obs is not None:
-        table = read_annotations(obs, pd.Index(adata.obs_names))
+        table = read_annotations(obs, pd.Index(adata.obs_names), filter(None, keys))
         for name in table.columns:
             adata.obs[name] = table[name].array
     return adata
@@ -32,10 +41,10 @@ def _read_matrix(path: Path, genes_in: str | None, option: str) -> ad.AnnData:
             f"{path} is not a known format. Use .h5ad, .zarr, 10x .h5 or folder, .csv or .tsv."
         )
     try:
-        if kind == ".h5ad":
-            return ad.read_h5ad(path, backed="r" if path.stat().st_size > _LAZY_BYTES else None)
-        if kind == ".zarr":
-            return ad.read_zarr(path)
+        if kind in (".h5ad", ".zarr"):
+            if sum(part.stat().st_size for part in (path, *path.rglob("*"))) > _LAZY_BYTES:
+                return open_on_disk(path)
+            return ad.read_h5ad(path) if kind == ".h5ad" else ad.read_zarr(path)
         import scanpy as sc
 
         readers = getattr(sc, "io", sc)  # they moved in scanpy 1.13

@@ -39,6 +39,16 @@ def other_names(var: Any) -> list[np.ndarray]:
     return [names for _, names in sorted(found, key=lambda pair: pair[0], reverse=True)]
 
 
+def positions_in(known: Any, wanted: Any) -> np.ndarray:
+    """Where each name of `wanted` is in `known`, or -1. Repeated names pair up in their order."""
+
+    def numbered(names: Any) -> pd.MultiIndex:
+        names = pd.Series(np.asarray(names, dtype=object), dtype=object)
+        return pd.MultiIndex.from_arrays([names, names.groupby(names).cumcount()])
+
+    return numbered(known).get_indexer(numbered(wanted))
+
+
 def _keys(names: np.ndarray, level: np.ndarray) -> pd.Series:
     """Each gene's position, under its plain name and its rank by `level` among namesakes."""
     plain = pd.Series(names, dtype=object).str.strip().str.upper()

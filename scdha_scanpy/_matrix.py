@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from ._core.runtime import one_thread, parallel, progress, require_memory, spans
+from ._core.runtime import one_thread, parallel, progress, spans
+from ._core.stacking import csr, slice_rows, stack_rows
 
 Result = TypeVar("Result")
 
@@ -67,28 +68,21 @@ class Matrix:
         return out
 
     def rows(self, index: np.ndarray) -> sparse.csr_array:
-        """The rows at the ascending positions `index`."""
+        """The rows at the positions `index`, in that order."""
+        ascending, places = np.unique(index, return_inverse=True)
         if _is_dask(self._data) or isinstance(self._data, _RowFiles):
-            found = self.map(partial(_pick_rows, index), "Sampling cells")
-            parts = [part for _, part in sorted(found, key=lambda pair: pair[0].start)]
-        else:
-            parts = list(
-                parallel(
-                    lambda some: _as_block(_take_rows(self._data, index[some]), self.name),
-                    spans(len(index), self._height),
-                    "Sampling cells",
-                )
+            found = self.map(partial(_pick_rows, ascending), "Sampling cells")
+            parts = sorted(found, key=lambda pair: pair[0].start)
+            return stack_rows(part for _, part in parts)[places]
+        wanted = index if self.in_memory else ascending  # HDF5 reads rows only in order
+        taken = stack_rows(
+            parallel(
+                lambda some: _as_block(_take_rows(self._data, wanted[some]), self.name),
+                spans(len(wanted), self._height // 2),
+                "Sampling cells",
             )
-        return sparse.vstack(parts, format="csr") if len(parts) > 1 else parts[0]
-
-    def to_dense(self) -> np.ndarray:
-        """All values, for narrow data such as waveforms."""
-        require_memory(
-            4 * self.shape[0] * self.shape[1],
-            f"A dense copy of {self.name}",
-            "Select fewer variables or rows first.",
         )
-        return self.stack(_densify)
+        return taken if self.in_memory else taken[places]
 
     def _map_chunks(
         self, work: Callable[[sparse.csr_array, slice], Result], label: str | None
@@ -140,17 +134,8 @@ def _pick_rows(index: np.ndarray, block: sparse.csr_array, rows: slice) -> spars
     return block[index[first:last] - rows.start]
 
 
-def _densify(block: sparse.csr_array, rows: slice) -> np.ndarray:
-    return block.toarray()
-
-
 def _slice_rows(data: Any, rows: slice) -> Any:
-    if not sparse.issparse(data):
-        return data[rows]
-    # SciPy's own slicing tests every value's column; whole rows need no such test.
-    ends = data.indptr[rows.start : rows.stop + 1]
-    values = slice(ends[0], ends[-1])
-    return _csr(data.data[values], data.indices[values], ends - ends[0], data.shape[1])
+    return slice_rows(data, rows) if sparse.issparse(data) else data[rows]
 
 
 def _take_rows(data: Any, index: np.ndarray) -> Any:
@@ -160,15 +145,7 @@ def _take_rows(data: Any, index: np.ndarray) -> Any:
     starts, lengths = data.indptr[index], data.indptr[index + 1] - data.indptr[index]
     ends = np.concatenate([[0], np.cumsum(lengths)])
     values = np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])
-    return _csr(data.data[values], data.indices[values], ends, data.shape[1])
-
-
-def _csr(values: np.ndarray, columns: np.ndarray, ends: np.ndarray, width: int) -> sparse.csr_array:
-    with np.errstate(over="ignore"):
-        values = values.astype(np.float32, copy=False)
-    small = np.int32 if len(values) < 2**31 else np.int64
-    indices = columns.astype(small, copy=False), ends.astype(small, copy=False)
-    return sparse.csr_array((values, *indices), shape=(len(ends) - 1, width))
+    return csr(data.data[values], data.indices[values], ends, data.shape[1])
 
 
 def _as_block(part: Any, name: str) -> sparse.csr_array:
@@ -181,7 +158,7 @@ def _as_block(part: Any, name: str) -> sparse.csr_array:
         starts = np.arange(part.shape[0] + 1) * part.shape[1]
         ends = np.searchsorted(present, starts)
         values, columns = flat[present], present - np.repeat(starts[:-1], np.diff(ends))
-    block = _csr(values, columns, ends, part.shape[1])
+    block = csr(values, columns, ends, part.shape[1])
     if not np.isfinite(block.data).all():
         raise ValueError(
             f"{name} holds NaN or infinite values. Remove those cells or genes, "

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 
 from . import _keys
+from ._on_disk import write_h5ad
 
 _FIGURES = ("map", "evidence", "confidence", "pseudotime")
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r\n'])"
@@ -43,7 +44,9 @@ def cell_table(adata: AnnData) -> pd.DataFrame:
     def as_text(values: pd.Series) -> pd.Series:
         if values.dtype.kind in "biufMm":
             return values
-        return values.astype(object).map(str, na_action="ignore").replace(_FORMULA, "'", regex=True)
+        codes, names = pd.factorize(values)
+        names = pd.Series(names.map(str), dtype=object).replace(_FORMULA, "'", regex=True)
+        return names.reindex(codes)
 
     table = adata.obs.copy()
     if (key := _keys.obsm(_keys.LAYOUT)) in adata.obsm:
@@ -66,9 +69,7 @@ def write_outputs(
             figure = draw(adata=adata, return_fig=True)
             figure.savefig(_beside(draft, f"{name}.png"), dpi=150, bbox_inches="tight")
             plt.close(figure)
-        adata.write_h5ad(draft)
-        if adata.isbacked:
-            adata.file.close()
+        write_h5ad(adata, draft)
         written = [path for path in _all_outputs(output) if Path(folder, path.name).exists()]
         for path in reversed(_all_outputs(output)):
             if path in written:

@@ -1,10 +1,11 @@
 """The gene selection that `dha_filter` makes and `dha_embed` uses, and the fields it fills."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
@@ -13,7 +14,9 @@ from ._core.cells import Cells
 from ._core.gene_stats import top_genes
 from ._core.rare import unusual_cells
 from ._core.settings import PRESETS, Settings, settings_for
+from ._core.stacking import csr
 from ._fields import Mask, masked_columns, one_of
+from ._genes import positions_in
 from ._provenance import digest
 from ._source import Source, gene_names, open_source, refuse_flat
 
@@ -38,8 +41,7 @@ def open_for_fit(
     settings = settings_for(preset, adata.n_obs)
     size = settings.pool if adata.n_obs <= settings.pool else settings.pool - settings.unusual
     source = open_source(adata, transform=transform or settings.transform, size=size, **options)
-    cells = source.cells
-    refuse_flat(adata, cells.index[cells.read(cells.sample, slice(0))[1]])
+    refuse_flat(adata, source.cells.flat_rows())
     return source, settings
 
 
@@ -57,23 +59,18 @@ class Selection:
         selected = np.isin(np.arange(adata.n_vars), places[self.genes])
         return {_keys.score(stem): score[:-1], _keys.selected(stem): selected}
 
-    def layer(self, adata: AnnData, blocks: list[sparse.csr_array]) -> sparse.csr_matrix:
-        """Blocks of the selected genes' values, as a matrix over all of `var`."""
-        return spread_over_var(blocks, var_positions(adata, self.source)[self.genes], adata.n_vars)
+    def spread(self, adata: AnnData) -> Callable[[sparse.csr_array], sparse.csr_array]:
+        """Takes a block of the selected genes' values to one over all of `var`."""
+        return partial(spread_over_var, var_positions(adata, self.source)[self.genes], adata.n_vars)
 
 
-def spread_over_var(
-    blocks: list[sparse.csr_array], places: np.ndarray, width: int
-) -> sparse.csr_matrix:
-    """Stack `blocks`, with each column moved to its place. A place of -1 drops it."""
-    values = sparse.vstack(blocks, format="csr")
-    blocks.clear()
-    if (places < 0).any():
-        values, places = values[:, places >= 0], places[places >= 0]
-    columns = places.astype(values.indices.dtype)[values.indices]
-    out = sparse.csr_matrix((values.data, columns, values.indptr), (values.shape[0], width))
-    out.sort_indices()
-    return out
+def spread_over_var(places: np.ndarray, width: int, block: sparse.csr_array) -> sparse.csr_array:
+    """`block` with each column moved to its place. A place of -1 drops it."""
+    kept = np.flatnonzero(places >= 0)
+    kept = kept[np.argsort(places[kept])]
+    # By way of columns, which sorts each row's entries in linear time.
+    block = block.tocsc()[:, kept].tocsr()
+    return csr(block.data, places[kept].astype(np.int32)[block.indices], block.indptr, width)
 
 
 def var_positions(adata: AnnData, source: Source) -> np.ndarray:
@@ -81,12 +78,7 @@ def var_positions(adata: AnnData, source: Source) -> np.ndarray:
     columns = source.cells.read.columns
     if not source.params["use_raw"]:
         return columns
-
-    def numbered(names: np.ndarray) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([names, pd.Series(names).groupby(names).cumcount()])
-
-    known = numbered(gene_names(adata.var))
-    return known.get_indexer(numbered(gene_names(source.var)))[columns]
+    return positions_in(gene_names(adata.var), gene_names(source.var))[columns]
 
 
 def allowed_genes(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
@@ -128,9 +120,9 @@ def select(
     rng = np.random.default_rng([params["rng"], 1])
     scores = np.zeros(len(source.genes), np.float32)
     cells = source.cells.with_rows(unusual)
-    pool = cells.pool(allowed)
-    scores[allowed], losses = score_genes(*pool, params["n_top_genes"], settings, rng, device)
-    genes = allowed[top_genes(scores[allowed], params["n_top_genes"])]
+    count = params["n_top_genes"]
+    scores[allowed], losses = score_genes(*cells.pool(allowed), count, settings, rng, device)
+    genes = allowed[top_genes(scores[allowed], count)]
     record = {
         "params": {**source.params, **params},
         "inputs": inputs_digest(adata, source, params["preset"]),

@@ -8,9 +8,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from ._core.cells import Cells, Reader, draw, read_rows, shuffled
+from ._core.cells import Cells, Reader, draw, shuffled
 from ._core.gene_stats import column_sums
-from ._core.runtime import info, require_memory
+from ._core.memory import require_memory
+from ._core.runtime import info
 from ._core.units import TRANSFORMS, find_unit
 from ._fields import one_of, read_groups, read_layer
 from ._matrix import Matrix
@@ -76,8 +77,9 @@ def open_source(
                 f"{matrix.name} has {matrix.shape[1]:,} gene(s); scDHA takes 2 to {MAX_GENES:,}. "
                 "Check the gene filters, and that cells are in rows."
             )
-        sample = read_rows(matrix, np.concatenate([index, probed]))
-        sample, probe = sample[: len(index)], sample[len(index) :]
+        sample = matrix.rows(np.concatenate([index, probed]))
+        probe = sample[len(index) :]
+        sample.resize(len(index), sample.shape[1])
         unit = find_unit(sample, transform)
         if unit.name != "scaled":
             break

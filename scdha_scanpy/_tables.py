@@ -1,4 +1,4 @@
-"""Reading expression and annotations from CSV and TSV, as people really save them."""
+"""Reading expression from CSV and TSV, as people really save them."""
 
 import csv
 import gzip
@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ._core.runtime import require_memory
+from ._core.memory import require_memory
 
 _HEAD_LINES, _CHUNK_VALUES = 50, 2**24
-_MISSING = ["", "NA", "N/A", "NaN", "nan", "#N/A"]
+MISSING = ["", "NA", "N/A", "NaN", "nan", "#N/A"]
 # Genes that nearly every vertebrate matrix lists, and cell names that no gene has.
 _GENE = (
     r"(?i)ENS[A-Z]*G\d{6,}.*|MT-(CO|ND|ATP|CYB).*|RP[LS]\d+[AL]?|ACTB|GAPDH|MALAT1|B2M|EEF1A1"
@@ -25,7 +25,7 @@ _CELL = r"(?i).*[ACGT]{12,}.*|(GSM|SRR|ERR)\d+.*|cell[ _.-]?\d+"
 
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     separator: str
     skipped: int  # lines down to and including the header
     header: list[str]  # one name for each field of a row
@@ -33,7 +33,7 @@ class _Layout:
     margin: int  # empty columns left of the names
 
 
-def _layout(path: Path) -> _Layout:
+def find_layout(path: Path) -> Layout:
     """Find the separator and the header, below any title or empty rows."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -75,11 +75,12 @@ def _layout(path: Path) -> _Layout:
             margin = next(c for c in range(fields) if any(rows[i][c].strip() for i in table[1:]))
             commas = any("," in field for i in table[1:] for field in rows[i][margin + 1 :])
             commas &= separator != ","
-            return _Layout(separator, table[0] + 1, header, "," if commas else ".", margin)
+            return Layout(separator, table[0] + 1, header, "," if commas else ".", margin)
     raise ValueError(f"{path} has no table. It needs a header row, and names in the first column.")
 
 
-def _chunks(path: Path, layout: _Layout, as_text: bool) -> "pd.io.parsers.TextFileReader":
+def read_chunks(path: Path, layout: Layout, as_text: bool) -> "pd.io.parsers.TextFileReader":
+    values = range(layout.margin + 1, len(layout.header))
     return pd.read_csv(
         path,
         sep=layout.separator,
@@ -89,14 +90,14 @@ def _chunks(path: Path, layout: _Layout, as_text: bool) -> "pd.io.parsers.TextFi
         names=range(len(layout.header)),
         dtype=str if as_text else {layout.margin: str},
         keep_default_na=False,
-        na_values={column: _MISSING for column in range(layout.margin + 1, len(layout.header))},
+        na_values=None if as_text else dict.fromkeys(values, MISSING),
         skipinitialspace=True,
         low_memory=False,
         chunksize=max(1, _CHUNK_VALUES // len(layout.header)),
     )
 
 
-def _named_rows(chunk: pd.DataFrame, layout: _Layout, path: Path) -> pd.DataFrame:
+def _named_rows(chunk: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame:
     """The chunk by its first column, without empty rows and unnamed empty columns."""
     if not isinstance(chunk.index, pd.RangeIndex):
         raise ValueError(f"{path} has rows that are longer than its header. Check its quoting.")
@@ -110,10 +111,10 @@ def _named_rows(chunk: pd.DataFrame, layout: _Layout, path: Path) -> pd.DataFram
 
 
 def read_expression(path: Path, genes_in: str | None, option: str) -> ad.AnnData:
-    layout, blocks, names = _layout(path), [], []
+    layout, blocks, names = find_layout(path), [], []
     if path.suffix.lower() != ".gz":
         require_memory(path.stat().st_size, f"Reading {path}", "Convert it to .h5ad.")
-    with _chunks(path, layout, as_text=False) as chunks:
+    with read_chunks(path, layout, as_text=False) as chunks:
         for chunk in chunks:
             table = _named_rows(chunk, layout, path)
             blocks.append(sparse.csr_matrix(_numbers(table, layout, path)))
@@ -140,7 +141,7 @@ def read_expression(path: Path, genes_in: str | None, option: str) -> ad.AnnData
     return ad.AnnData(matrix, obs=pd.DataFrame(index=rows), var=pd.DataFrame(index=columns))
 
 
-def _numbers(table: pd.DataFrame, layout: _Layout, path: Path) -> np.ndarray:
+def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
     def convert(column: pd.Series) -> pd.Series:
         if column.dtype.kind in "iuf":
             return column
@@ -195,21 +196,3 @@ def _orientation(
             f"columns ({columns[0]!r}, ...). Pass `{option} rows` or `{option} columns`."
         )
     return "rows" if in_rows else "columns"
-
-
-def read_annotations(path: Path, cells: pd.Index) -> pd.DataFrame:
-    """The table's columns as text categories, in the order of `cells`."""
-    layout = _layout(path)
-    with _chunks(path, layout, as_text=True) as chunks:
-        table = pd.concat([_named_rows(chunk, layout, path) for chunk in chunks])
-    for kind, names in (("cell", table.index), ("column", table.columns)):
-        if names.has_duplicates:
-            raise ValueError(
-                f"{path} lists the {kind} {names[names.duplicated()][0]!r} twice. Keep one."
-            )
-    if len(absent := cells.difference(table.index)):
-        raise ValueError(
-            f"{path} has no row for {len(absent)} cell(s), such as {absent[0]!r}. Its first column "
-            "must name every cell, under a header row; leave a value empty where it is not known."
-        )
-    return table.loc[cells].astype(object).apply(lambda c: c.str.strip()).astype("category")

@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from ._core.cells import Cells, Reader, draw, read_rows, shuffled
+from ._core.cells import Cells, Reader, draw, shuffled
 from ._core.embed import Encode, fit_model, restricted_model, with_batches
 from ._core.gene_filter import score_genes
 from ._core.gene_stats import column_sums, top_genes
@@ -108,7 +108,7 @@ def joint_space(
         scaling = side.cells.read.scaling
         return Reader(replace(scaling, depth=depth if scaling.depth else 0), columns)
 
-    old, flat = reader(known, theirs)(read_rows(known.matrix, rows))
+    old, flat = reader(known, theirs)(known.matrix.rows(rows))
     old, rows = old[~flat], rows[~flat]
     cells = replace(query.cells, read=reader(query, ours))
     new, new_batches = cells.pool()

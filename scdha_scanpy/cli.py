@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
         help="also names the table of cells and the figures",
     )
     add("--genes-in", choices=["rows", "columns"], help="for a table whose names do not tell")
-    add("--obs", type=Path, metavar="TABLE", help="columns to add, with cell names in the first")
+    add("--obs", type=Path, metavar="TABLE", help="columns to add, beside one of cell names")
     add("--layer", help="layer to read instead of X")
     add("--batch-key", help="column with each cell's batch")
     add("--seed", type=int, default=0)
@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     def command(work: Callable[..., Figures]) -> Callable[..., Any]:
         name, summary = work.__name__.lstrip("_"), work.__doc__
         sub = commands.add_parser(name, parents=[shared], help=summary, description=summary)
-        sub.set_defaults(work=work, reference=None, reference_obs=None)
+        sub.set_defaults(work=work, reference=None, reference_obs=None, groupby=None)
         return sub.add_argument
 
     add = command(_cluster)
@@ -94,7 +94,11 @@ def _classify(adata: "AnnData", options: argparse.Namespace) -> Figures:
     from ._files import read
 
     reference = read(
-        options.reference, options.reference_genes_in, options.reference_obs, "reference-"
+        options.reference,
+        options.reference_genes_in,
+        options.reference_obs,
+        [options.label_key],
+        "reference-",
     )
     reading = {"layer": options.layer, "batch_key": options.batch_key, "route": options.route}
     tl.dha_classify(adata, reference, options.label_key, **reading, **_common(options))
@@ -104,7 +108,9 @@ def _classify(adata: "AnnData", options: argparse.Namespace) -> Figures:
 def _pseudotime(adata: "AnnData", options: argparse.Namespace) -> Figures:
     """Embed the cells and order them from a root."""
     from . import pl, tl
+    from .tl._pseudotime import root_cells
 
+    root_cells(adata, options.root, options.groupby)  # a wrong name is refused before the work
     _embed(adata, options)
     tl.dha_pseudotime(adata, options.root, groupby=options.groupby, **_common(options))
     return {"pseudotime": pl.dha_pseudotime}
@@ -116,7 +122,7 @@ def _run(options: argparse.Namespace) -> None:
 
     inputs = [options.input, options.obs, options.reference, options.reference_obs]
     check_outputs(options.output, [path for path in inputs if path], options.force)
-    adata = read(options.input, options.genes_in, options.obs)
+    adata = read(options.input, options.genes_in, options.obs, [options.batch_key, options.groupby])
     figures = options.work(adata, options)
     for path in write_outputs(adata, options.output, {} if options.no_figures else figures):
         print(path)

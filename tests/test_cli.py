@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import ari, counts
+from scipy import sparse
 from scipy.io import mmwrite
 
 from scdha_scanpy._files import read
@@ -68,6 +69,43 @@ def test_an_unclear_table_is_refused_with_the_cause(tmp_path, text, cause):
         read(tmp_path / "t.csv", None, None)
 
 
+CELLS = "cell,stage,day\nc3,2 cell,1\nc1,zygote,NA\nother,zygote,2\nc2,,0.5\n"
+SAME_CELLS = {
+    "clean": CELLS,
+    "names last": "stage,day,cell\n2 cell,1,c3\nzygote,NA,c1\n,0.5,c2\n",
+    "row names from R": CELLS.removeprefix("cell,"),
+    "header case": CELLS.replace("stage", "Stage"),
+    "spaces": CELLS.replace("2 cell", " 2\xa0cell "),
+    "title and units": "Embryos\n\n" + CELLS.replace("day\n", "day\n,,days\n") + ",,\n",
+}
+
+
+def annotated(folder, text):
+    (folder / "t.csv").write_text(TABLE)
+    (folder / "cells.csv").write_text(text, encoding="utf-8")
+    return read(folder / "t.csv", None, folder / "cells.csv", ["stage"]).obs
+
+
+@pytest.mark.parametrize("name", SAME_CELLS)
+def test_a_table_of_cells_reads_the_same_however_it_was_typed(tmp_path, name):
+    obs = annotated(tmp_path, SAME_CELLS[name]).astype(object).fillna("-")
+    assert obs.to_dict("list") == {"stage": ["zygote", "-", "2 cell"], "day": ["-", "0.5", "1"]}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CELLS.replace("2 cell", "Zygote"), "both 'Zygote' and 'zygote' in the column 'stage'"),
+        (CELLS.replace("c2", "c4"), "no row for 1 cell.*'c2'"),
+        (CELLS.replace("other", "c1"), "cell 'c1' twice"),
+        (CELLS.replace("day", "stage"), "column 'stage' twice"),
+    ],
+)
+def test_an_unclear_table_of_cells_is_refused_with_the_cause(tmp_path, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        annotated(tmp_path, text)
+
+
 def test_10x_and_zarr_hold_the_same_cells(tmp_path):
     adata, folder = counts(), tmp_path / "filtered"
     adata.write_zarr(tmp_path / "cells.zarr")
@@ -93,6 +131,38 @@ def test_10x_and_zarr_hold_the_same_cells(tmp_path):
         pd.testing.assert_frame_equal(
             read(tmp_path / name, None, None).to_df(), adata.to_df(), check_names=False
         )
+
+
+@pytest.mark.usefixtures("brief_training")
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
+@pytest.mark.parametrize("name", ["in.h5ad", "in.zarr"])
+def test_a_large_file_stays_on_disk_and_is_written_whole(tmp_path, monkeypatch, name, storage):
+    adata, source = counts(), tmp_path / name
+    adata.X = storage(adata.X.toarray())
+    adata.layers["counts"], adata.raw, adata.uns["note"] = adata.X * 2, adata, "kept"
+    (adata.write_zarr if name.endswith("zarr") else adata.write_h5ad)(source)
+    options = ["cluster", source, "--layer", "counts", "--no-figures", "-o"]
+    assert run(*options, tmp_path / "small.h5ad") == 0
+    monkeypatch.setattr("scdha_scanpy._files._LAZY_BYTES", 0)
+    monkeypatch.setattr("scdha_scanpy._on_disk._SLAB_VALUES", 5_000)
+    assert run(*options, tmp_path / "large.h5ad") == 0
+
+    opened = read(source, None, None)
+    small, large = (ad.read_h5ad(tmp_path / f"{size}.h5ad") for size in ("small", "large"))
+    for pick in (lambda a: a.X, lambda a: a.raw.X, lambda a: a.layers["counts"]):
+        assert not isinstance(pick(opened), np.ndarray | sparse.spmatrix | sparse.sparray)
+        assert type(pick(large)) is type(pick(adata))
+        assert (pick(large) != pick(adata)).sum() == 0
+    np.testing.assert_array_equal(large.obsm["X_dha"], small.obsm["X_dha"])
+    pd.testing.assert_frame_equal(large.obs, small.obs)
+    assert large.uns["note"] == "kept"
+
+
+def test_a_wrong_root_is_refused_before_training(source, monkeypatch, capsys):
+    monkeypatch.delattr("scdha_scanpy._core.gene_filter.score_genes")
+    options = ["--root", "typo0", "--groupby", "label", "-o", source.with_name("out.h5ad")]
+    assert run("pseudotime", source, *options) == 1
+    assert "Did you mean 'type0'" in capsys.readouterr().err
 
 
 def test_cluster_writes_results_whose_text_stays_text(tmp_path):
@@ -190,7 +260,7 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, source, monkeypatch):
     def full(*arguments):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(ad.AnnData, "write_h5ad", full)
+    monkeypatch.setattr("scdha_scanpy._outputs.write_h5ad", full)
     assert run("cluster", source, "-o", tmp_path / "out.h5ad", "--no-figures") == 1
     assert list(tmp_path.iterdir()) == [source]
 

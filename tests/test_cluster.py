@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import scdha_scanpy as sd
 from scdha_scanpy._core import cluster
+from scdha_scanpy._core.landmarks import choose_landmarks
 from scdha_scanpy._core.spectral import cell_weights, wmetac
 
 METHODS = ["hierarchy", "spectral", "leiden"]
@@ -71,6 +72,25 @@ def test_fifty_types_are_found():
     sd.tl.dha_cluster(adata)
     assert 48 <= adata.obs["dha_cluster"].nunique() <= 52
     assert ari(adata) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_subtype_parts_from_its_large_parent_across_a_wide_gap(seed):
+    adata = blobs((800, 800, 800, 40), seed, scale=8)
+    latent, label = adata.obsm["X_dha"], adata.obs["label"]
+    latent[label == "3"] += latent[label == "0"].mean(axis=0) - latent[label == "3"].mean(axis=0)
+    latent[label == "3", 0] += 10
+    sd.tl.dha_cluster(adata)
+    assert ari(adata) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_every_rare_type_gets_more_than_its_share_of_landmarks(seed):
+    adata = blobs((30_000, 20_000, *[150] * 6), seed)
+    points, types = adata.obsm["X_dha"], adata.obs["label"].cat.codes.to_numpy()
+    points[types == 2] *= 10  # the farthest type must not take all the places
+    marks = choose_landmarks(points.astype(np.float32), np.arange(len(points)), 2_000)
+    assert np.bincount(types[marks.index])[2:].min() >= 25  # an even share is 6
 
 
 def test_wrong_cells_have_lower_confidence():

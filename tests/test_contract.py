@@ -180,7 +180,7 @@ def test_ctrl_c_leaves_the_anndata_and_the_threads_as_they_were(monkeypatch):
 
 
 def test_work_that_cannot_fit_is_refused_before_training(monkeypatch):
-    monkeypatch.setattr("scdha_scanpy._core.runtime.free_memory", lambda: 1000)
+    monkeypatch.setattr("scdha_scanpy._core.memory.free_memory", lambda: 1000)
     monkeypatch.delattr("scdha_scanpy._core.gene_filter.score_genes")
     with pytest.raises(MemoryError, match=r"GiB.*fewer cells"):
         sd.tl.dha_embed(counts())

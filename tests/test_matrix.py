@@ -50,9 +50,9 @@ def test_blocks_and_rows_equal_the_dense_values(kind, n, width, seed):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(_matrix, "BLOCK_CELLS", 16)
         matrix = Matrix(KINDS[kind](values), "X")
-    index = np.unique(rng.integers(n, size=20))
+    index = rng.integers(n, size=20)
 
-    np.testing.assert_array_equal(matrix.to_dense(), values)
+    np.testing.assert_array_equal(matrix.stack(lambda block, _: block.toarray()), values)
     np.testing.assert_array_equal(matrix.rows(index).toarray(), values[index])
     assert max(height for _, height in matrix.map(lambda block, _: block.shape[0])) <= 16
 

@@ -10,8 +10,9 @@ from scipy import sparse
 
 from .normalize import Scaling, normalize
 from .runtime import parallel, spans
+from .stacking import RowStack, slice_rows, stack_rows
 
-_BLOCK = 1_024
+_BLOCK = 512
 
 
 class Rows(Protocol):
@@ -53,18 +54,26 @@ class Cells:
 
     def pool(self, genes: np.ndarray | slice = slice(None)) -> tuple[sparse.csr_array, np.ndarray]:
         """The normalised sample without its flat cells, and the batch of each row."""
+        values, flats = RowStack(), []
+        for block, flat in self._normalized(genes):
+            values.add(block[~flat] if flat.any() else block)
+            flats.append(flat)
+        return values.joined(), self.batches[self.index[~np.concatenate(flats)]]
+
+    def flat_rows(self) -> np.ndarray:
+        """The sampled rows that are empty or constant."""
+        return self.index[np.concatenate([flat for _, flat in self._normalized(slice(0))])]
+
+    def _normalized(
+        self, genes: np.ndarray | slice
+    ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
         pieces = spans(len(self.index), _BLOCK)
-        blocks, flats = zip(
-            *parallel(lambda rows: self.read(self.sample[rows], genes), pieces), strict=True
-        )
-        values, flat = sparse.vstack(blocks, format="csr"), np.concatenate(flats)
-        values = values[~flat] if flat.any() else values
-        return values, self.batches[self.index[~flat]]
+        return parallel(lambda rows: self.read(slice_rows(self.sample, rows), genes), pieces)
 
     def with_rows(self, extra: np.ndarray) -> "Cells":
         if not len(extra):
             return self
-        sample = sparse.vstack([self.sample, read_rows(self.matrix, extra)], format="csr")
+        sample = stack_rows([self.sample, self.matrix.rows(extra)])
         return replace(self, index=np.concatenate([self.index, extra]), sample=sample)
 
 
@@ -82,8 +91,3 @@ def draw(order: np.ndarray, batches: np.ndarray, size: int) -> np.ndarray:
     rank = pd.Series(batches[order]).groupby(batches[order]).cumcount().to_numpy()
     promised = rank < max(1, size // (2 * (batches.max() + 1)))
     return order[np.sort(np.argsort(~promised, kind="stable")[:size])]
-
-
-def read_rows(matrix: Rows, index: np.ndarray) -> sparse.csr_array:
-    ascending, places = np.unique(index, return_inverse=True)
-    return matrix.rows(ascending)[places]

@@ -26,19 +26,31 @@ class Hierarchy:
     member_trees: list[Tree]  # the same leaves as each member, or resample, would merge them
 
 
-def communities(
-    points: np.ndarray, order: np.ndarray, seed: int, device: str
-) -> tuple[Landmarks, sparse.csr_array, np.ndarray]:
-    """The landmarks, their graph, and its small communities: the leaves of the hierarchy."""
+@dataclass(frozen=True)
+class Network:
+    """The landmarks and their shared-neighbour graph."""
+
+    marks: Landmarks
+    graph: sparse.csr_array
+
+
+def connect(points: np.ndarray, order: np.ndarray, device: str) -> Network:
+    """Fewer cells get fewer neighbours, so that a type of a few cells can stand alone."""
     marks = choose_landmarks(points, order, _LANDMARKS)
-    graph = _graph(marks, device)
-    return marks, graph, leiden(graph, _LEAF_RESOLUTION, seed)
+    n = len(marks.index)
+    k = int(min(np.clip(np.sqrt(n) / 2, 5, 15), max(1, n // 3)))
+    return Network(marks, shared_neighbors(nearest(marks.points[marks.index], k, device=device)[0]))
+
+
+def find_leaves(network: Network, seed: int) -> np.ndarray:
+    """The landmarks' small communities."""
+    return leiden(network.graph, _LEAF_RESOLUTION, seed)
 
 
 def grow_hierarchy(
-    points: np.ndarray, n_members: int, order: np.ndarray, seed: int, device: str
+    points: np.ndarray, n_members: int, network: Network, seed: int, device: str
 ) -> Hierarchy:
-    marks, graph, leaves = communities(points, order, seed, device)
+    marks, graph, leaves = network.marks, network.graph, find_leaves(network, seed)
     rule = Rule()
     chosen, even = points[marks.index], slice(marks.n_even)
 
@@ -57,20 +69,16 @@ def grow_hierarchy(
     return Hierarchy(extend(marks, leaves, device), tree, others)
 
 
-def leiden_labels(
-    points: np.ndarray, n_clusters: int | None, order: np.ndarray, seed: int, device: str
-) -> np.ndarray:
+def leiden_labels(network: Network, n_clusters: int | None, seed: int, device: str) -> np.ndarray:
     """Communities at a fixed resolution, or at one that gives `n_clusters`, merged if too many."""
-    marks = choose_landmarks(points, order, _LANDMARKS)
-    graph, resolution = _graph(marks, device), _LEIDEN_RESOLUTION
+    marks, graph, resolution = network.marks, network.graph, _LEIDEN_RESOLUTION
     labels = leiden(graph, resolution, seed)
     while n_clusters and labels.max() + 1 < n_clusters and resolution < 100:
         resolution *= 1.5
         labels = leiden(graph, resolution, seed)
     if n_clusters:
-        labels = build_tree(marks.points[marks.index], labels, graph, Rule()).cut(n_clusters)[
-            labels
-        ]
+        tree = build_tree(marks.points[marks.index], labels, graph, Rule())
+        labels = tree.cut(n_clusters)[labels]
     return extend(marks, labels, device)
 
 
@@ -94,13 +102,6 @@ def spectral_labels(
         members, n_clusters and min(n_clusters, size), largest_k, seed
     )
     return extend(marks, labels, device), evidence
-
-
-def _graph(marks: Landmarks, device: str) -> sparse.csr_array:
-    """Fewer cells get fewer neighbours, so that a type of a few cells can stand alone."""
-    n = len(marks.index)
-    k = int(min(np.clip(np.sqrt(n) / 2, 5, 15), max(1, n // 3)))
-    return shared_neighbors(nearest(marks.points[marks.index], k, device=device)[0])
 
 
 def extend(marks: Landmarks, labels: np.ndarray, device: str) -> np.ndarray:

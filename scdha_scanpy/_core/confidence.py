@@ -59,5 +59,6 @@ def agreement(
             found.append(np.einsum("ij,ij->i", landing.numpy(), overlap[labels[rows]]))
         return np.column_stack(found)
 
-    scores = np.concatenate(list(parallel(score, spans(len(points), _BLOCK)))).clip(0, 1)
+    blocks = parallel(score, spans(len(points), _BLOCK), "Weighing confidence")
+    scores = np.concatenate(list(blocks)).clip(0, 1)
     return scores[:, 0] * scores[:, 1:].mean(axis=1), group_means(scores[:, 1:], labels).T

@@ -183,10 +183,17 @@ def _signal_shares(variances: np.ndarray, by_depth: np.ndarray) -> np.ndarray:
     return shares.clip(1e-3)
 
 
-def encode_all(matrix: Rows, work: Encode) -> tuple[np.ndarray, np.ndarray, list[Any]]:
-    """One pass: every cell's latents, which cells are flat, and each block's extra."""
+def encode_all(
+    matrix: Rows, work: Encode, collect: Callable[[Any], object] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """One pass: every cell's latents, and which are flat. `collect` gets each extra in order."""
     n, (members, _, size) = matrix.shape[0], work.model.encoder.mean_bias.shape
-    latent, flat, extras = np.empty((n, members * size), np.float32), np.empty(n, bool), {}
+    latent, flat = np.empty((n, members * size), np.float32), np.empty(n, bool)
+    waiting, turn = {}, 0
     for rows, found in matrix.map(work, "Embedding cells"):
-        latent[rows], flat[rows], extras[rows.start] = found
-    return latent, flat, [extras[start] for start in sorted(extras)]
+        latent[rows], flat[rows], extra = found
+        waiting[rows.start] = rows.stop, extra
+        while collect and turn in waiting:
+            turn, extra = waiting.pop(turn)
+            collect(extra)
+    return latent, flat

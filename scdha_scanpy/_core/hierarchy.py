@@ -16,8 +16,9 @@ _GAP, _LEAK = 4.0, 0.04  # a real gap: this many SDs, and no more of the edges a
 _FRINGE = 0.25  # a group with more of its edges into another is the fringe of that one
 _FULL_GAP = 4.5  # batches separate as fully as types do, so a wider gap adds nothing
 # Added to the sample size, so that a handful of distinct cells counts.
-_SIZE_FLOOR, _FLOOR_SHARE = 15, 0.05
+_SIZE_FLOOR, _FLOOR_SHARE = 15, 1 / 6
 _SMALL_SHARE, _LEAST_CELLS = 0.15, 20  # a real gap is enough between two groups like these
+_WIDE_GAP = 7.0  # and one this wide, between a rare group and a large one
 
 
 @dataclass(frozen=True)
@@ -95,12 +96,15 @@ class _Groups:
         gap = distance / np.sqrt(variance.clip(0) / 2 + 1e-5)
         leak = self.edges[i, others] / np.minimum(self.volume[i], self.volume[others]) + 1e-4
         t = np.minimum(gap, _FULL_GAP) * np.sqrt(
-            n * m / (n + m) + min(_SIZE_FLOOR, self.size.sum() / 6)
+            n * m / (n + m) + min(_SIZE_FLOOR, _FLOOR_SHARE * self.size.sum())
         )
         far = distance * t**rule.power * np.minimum(gap / _CLOUD, 1) ** 2 / rule.threshold
         far *= np.sqrt(np.minimum(_FRINGE / leak, 1))
         clean = np.minimum(gap / _GAP, np.sqrt(_LEAK / leak))
         small = np.sqrt(_SMALL_SHARE * self.size.sum() / (n + m))
+        # A rare group beside a large one parts as few pairs of cells as two small groups do.
+        rare = np.sqrt(_SMALL_SHARE * self.size.sum() / (2 * np.sqrt(n * m)))
+        small = np.maximum(small, np.minimum(rare, gap / _WIDE_GAP))
         both = np.minimum(np.minimum(clean, small), np.minimum(n, m) / _LEAST_CELLS)
         # Barely above 1, so that distance decides the order of the strongest splits.
         return np.maximum(far, (both > 1) * (both * distance + 1) ** 0.1), clean > 1

@@ -7,8 +7,9 @@ import numpy as np
 from .neighbors import nearest
 from .runtime import parallel, spans
 
-_FAR_POWER = 3
-_PROBES, _DIMENSIONS, _BLOCK = 256, 40, 2**14
+_FAR_POWER, _FAR_ENOUGH = 3, 4
+_PROBES, _RANK, _CANDIDATES = 1_024, 12, 300_000
+_DIMENSIONS, _BLOCK = 40, 2**14
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,14 @@ def choose_landmarks(
     room = min(size, len(points)) - len(even)
     if not room:
         return Landmarks(even, len(even), points)
-    # Distance to the third probe: one or two rare cells among the probes must not hide the rest.
-    remoteness = nearest(points[even[:_PROBES]], 3, points)[1][:, -1]
-    rest = order[len(even) :]
+    rest = order[len(even) : _CANDIDATES]
+    # Distance to the twelfth probe: a few rare cells among the probes must not hide the rest.
+    remoteness = nearest(points[even[:_PROBES]], _RANK, points[rest])[1][:, -1] + 1e-6
+    # Capped, or the most distant types would take every place from the other rare ones.
+    remoteness = np.minimum(remoteness, _FAR_ENOUGH * np.median(remoteness))
     # Drawn with a chance that grows with remoteness. Taking just the farthest would cut the
     # tails off their own types, and the gaps left would pass for borders.
-    luck = np.arange(1, len(rest) + 1) / (remoteness[rest] + 1e-6) ** _FAR_POWER
+    luck = np.arange(1, len(rest) + 1) / remoteness**_FAR_POWER
     far = rest[np.sort(np.argpartition(luck, room - 1)[:room])]
     return Landmarks(np.concatenate([even, far]), len(even), points)
 

@@ -138,4 +138,4 @@ def place(
         weights *= reach <= 2 * inner.max(axis=1, keepdims=True)
         return (spots * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True)
 
-    return np.concatenate(list(parallel(settle, spans(len(new_points), _BLOCK))))
+    return np.concatenate(list(parallel(settle, spans(len(new_points), _BLOCK), "Placing cells")))

@@ -9,7 +9,7 @@ from .branches import Branches, find_branches
 from .graph import group_means, vote
 from .landmarks import choose_landmarks, compact
 from .neighbors import nearest
-from .runtime import parallel, spans
+from .runtime import parallel, progress, spans
 
 _LANDMARKS, _ROOTS, _VOTERS, _BLOCK = 4_000, 100, 5, 2**15
 _VIEWS = 6  # with fewer members than this, each is split several times
@@ -44,7 +44,7 @@ def trace(
 
     jobs = [(view, round(nodes * finer)) for view in range(len(views)) for finer in _FINER]
     table = np.zeros((len(roots), len(index)))
-    for tree in parallel(grow, jobs):
+    for tree in parallel(grow, jobs, "Growing trees"):
         found = tree.distances(np.arange(len(roots)))
         table += found / (found.mean() or 1)
     root = earliest(table)
@@ -55,7 +55,7 @@ def trace(
     all_times, codes = np.empty(len(points), np.float32), np.empty(len(points), np.intp)
     if len(index) < len(points):
         near, distance = nearest(sample, _VOTERS, landmarks.points, device=device)
-        for rows in spans(len(points), _BLOCK):
+        for rows in progress(spans(len(points), _BLOCK), "Ordering cells"):
             weights = 1 / np.square(distance[rows] + 1e-6)
             all_times[rows] = np.average(times[near[rows]], axis=1, weights=weights)
             codes[rows] = vote(branches.codes[near[rows]], weights)

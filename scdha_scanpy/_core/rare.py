@@ -8,16 +8,20 @@ from scipy import sparse
 
 from .cells import Cells, Reader
 from .gene_stats import MEAN_FLOOR, excess_variance, moments, top_genes
+from .graph import unit_rows
 
-_GENES, _COMPONENTS, _FIT_CELLS, _DEPTH_BINS = 1_500, 24, 2_000, 20
+_GENES, _COMPONENTS, _FIT_CELLS = 1_500, 24, 2_000
+_DEPTH_BINS, _REGIONS = 10, 12
 
 
 def unusual_cells(cells: Cells, count: int) -> np.ndarray:
     """The `count` unsampled rows that lie farthest off, or out along, the sample's components.
 
     The sample holds too few cells of a rare type to learn it from. Cells compete only with
-    others of their batch and depth, or the shallowest would always win.
+    others of their batch and depth, or the shallowest would always win. They also compete within
+    their region, where a rare subtype stands out from its parent though not from the whole.
     """
+    from sklearn.cluster import kmeans_plusplus
     from sklearn.utils.extmath import randomized_svd
 
     values, _ = cells.pool()
@@ -25,14 +29,21 @@ def unusual_cells(cells: Cells, count: int) -> np.ndarray:
     genes = top_genes(excess_variance(mean, variance) / (mean + MEAN_FLOOR), _GENES)
     mean, scale = mean[genes], (mean[genes] + MEAN_FLOOR) ** -0.25
     data = (values[:_FIT_CELLS][:, genes].toarray() - mean) * scale
+    del values
     size = min(_COMPONENTS, len(genes) // 2)
-    _, strength, axes = randomized_svd(data, size, n_iter=2, random_state=0)
-    work = partial(_misfit, cells.read, genes, mean, scale, axes.T, strength + 1e-6)
+    left, strength, axes = randomized_svd(data, size, n_iter=2, random_state=0)
+    # A few of the sampled cells, spread far apart, are the centres of the regions.
+    regions = kmeans_plusplus(unit_rows(left * strength), _REGIONS, random_state=0)[0].T
+    work = partial(_misfit, cells.read, genes, mean, scale, axes.T, strength + 1e-6, regions)
     found = cells.matrix.stack(work, "Looking for rare cells")
-    detected = found[:, -1]
+    region, detected = found[:, 2:].T
     edges = np.quantile(detected, np.arange(1, _DEPTH_BINS) / _DEPTH_BINS)
     peers = cells.batches * _DEPTH_BINS + np.searchsorted(edges, detected)
-    rank = pd.DataFrame(found[:, :2]).groupby(peers).rank(pct=True).to_numpy().max(axis=1)
+    misfit = pd.DataFrame(found[:, :2])
+    overall = misfit.groupby(peers).rank(pct=True).max(axis=1)
+    rank = np.maximum(overall, misfit[0].groupby([peers, region]).rank(pct=True)).to_numpy(
+        copy=True
+    )
     rank[cells.index] = -1
     best = np.lexsort((-found[:, 0], -rank))[:count]
     return best[rank[best] >= 0]
@@ -45,6 +56,7 @@ def _misfit(
     scale: np.ndarray,
     axes: np.ndarray,
     strength: np.ndarray,
+    regions: np.ndarray,
     block: sparse.csr_array,
     rows: slice,
 ) -> np.ndarray:
@@ -52,6 +64,9 @@ def _misfit(
     values *= scale
     size = np.einsum("ij,ij->i", values, values) + 1e-9
     values -= mean * scale
-    along = np.square(values @ axes)
+    scores = values @ axes
+    along, region = np.square(scores), (scores @ regions).argmax(axis=1)
     left = np.einsum("ij,ij->i", values, values) - along.sum(axis=1)
-    return np.column_stack([left / size, along @ strength**-2 / size, np.diff(block.indptr)])
+    return np.column_stack(
+        [left / size, along @ strength**-2 / size, region, np.diff(block.indptr)]
+    )

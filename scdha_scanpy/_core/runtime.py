@@ -1,4 +1,4 @@
-"""Threads, devices, progress bars, messages and the memory guard.
+"""Threads, devices, progress bars and messages.
 
 Small matrix products collapse when their threads must share a core, which is the normal
 state of a laptop or a cluster node. So every library runs on one thread, and the cores are
@@ -14,7 +14,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-import psutil
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
@@ -129,17 +128,3 @@ def pick_device(device: str) -> str:
             f"device={device!r} was asked for, but torch finds no such GPU. Use 'cpu'."
         )
     return str(device)
-
-
-def free_memory() -> int:
-    return psutil.virtual_memory().available + psutil.swap_memory().free
-
-
-def require_memory(n_bytes: float, job: str, remedy: str) -> None:
-    """Refuse, before it starts, a job that cannot fit in the free memory."""
-    free = free_memory()
-    if n_bytes > free:
-        raise MemoryError(
-            f"{job} needs about {n_bytes / 2**30:.1f} GiB, and {free / 2**30:.1f} GiB are free. "
-            f"{remedy}"
-        )

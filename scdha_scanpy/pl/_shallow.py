@@ -14,6 +14,7 @@ from .._core.rows import unit_range
 from .._core.shallow import Autoencoder
 from .._dense import DenseRows
 from .._fields import read_layer, whole_number
+from .._genes import positions_in
 from ..tl._shallow import MODEL_FORMAT
 from ._figure import Drawn, categories, escape, finish, get_axes, get_panels, require
 from ._scatter3d import read_reduction, scatter3d
@@ -183,16 +184,10 @@ def _reconstruct(
         raise ValueError(f"Another version of scdha_scanpy saved this model. Run `{_TOOL}` again.")
     model, names = Autoencoder(**record["model"]["weights"]), record["model"]["var_names"]
     changed = ValueError(f"The values or variables have changed since `{_TOOL}`. Run it again.")
-    # Repeated names are matched in their order.
-    have, need = (_numbered(pd.Series(n, dtype=object)) for n in (adata.var_names, names))
-    columns = have.get_indexer(need)
+    columns = positions_in(adata.var_names, names)
     if (columns < 0).any():
         raise changed
     values = DenseRows(read_layer(adata, record["params"].get("layer")), columns).take(rows)
     if not np.allclose(model.encode(values), codes, atol=1e-3):
         raise changed
     return unit_range(values), model.decode(codes)
-
-
-def _numbered(names: pd.Series) -> pd.MultiIndex:
-    return pd.MultiIndex.from_arrays([names, names.groupby(names).cumcount()])

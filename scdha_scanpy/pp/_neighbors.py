@@ -5,8 +5,9 @@ from scipy import sparse
 
 from .. import _keys
 from .._core.graph import fuzzy_graph, neighbor_matrix
+from .._core.memory import require_memory
 from .._core.neighbors import nearest
-from .._core.runtime import pick_device, require_memory
+from .._core.runtime import pick_device
 from .._embedding import read_embedding
 from .._fields import check_target, whole_number, write
 

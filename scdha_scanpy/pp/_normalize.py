@@ -4,8 +4,9 @@ from anndata import AnnData
 from scipy import sparse
 
 from .. import _keys
-from .._core.runtime import require_memory
+from .._core.memory import require_memory
 from .._core.settings import DEFAULT
+from .._core.stacking import stack_rows
 from .._fields import check_target, write
 from .._selection import spread_over_var, var_positions
 from .._source import open_source
@@ -60,16 +61,17 @@ def dha_normalize(
             f"{matrix.name} is not in memory, and the layer would be as large. The tools need no "
             "dha_normalize; to see the values, call it on `adata[some].to_memory()`."
         )
-    stored = adata.n_vars if matrix.dense else 4 * cells.sample.nnz / len(cells.index)
+    stored = adata.n_vars if matrix.dense else 2 * cells.sample.nnz / len(cells.index)
     require_memory(4 * adata.n_obs * stored, "The normalised layer", "The tools do not need it.")
     places = var_positions(adata, source)
 
-    def normalized(block: sparse.csr_array, rows: slice) -> sparse.csr_matrix:
-        return spread_over_var([cells.read(block)[0]], places, adata.n_vars)
+    def normalized(block: sparse.csr_array, rows: slice) -> sparse.csr_array:
+        return spread_over_var(places, adata.n_vars, cells.read(block)[0])
 
     if matrix.dense:
         values = matrix.stack(lambda *block: normalized(*block).toarray(), "Normalising")
     else:
-        values = sparse.vstack([block for _, block in matrix.map(normalized, "Normalising")])
+        blocks = (block for _, block in matrix.map(normalized, "Normalising"))
+        values = sparse.csr_matrix(stack_rows(blocks))
     uns = {_keys.normalization(key_added): {"params": source.params}}
     return write(adata, copy, layers={key_added: values}, uns=uns)

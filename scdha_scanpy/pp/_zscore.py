@@ -3,8 +3,8 @@
 from anndata import AnnData
 
 from .. import _keys
+from .._core.memory import require_memory
 from .._core.rows import zscore
-from .._core.runtime import require_memory
 from .._dense import DenseRows
 from .._fields import check_target, read_layer, write
 

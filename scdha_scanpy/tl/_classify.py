@@ -10,7 +10,8 @@ from anndata import AnnData
 from .. import _keys
 from .._core.classify import NOVEL, novelty, vote_labels
 from .._core.graph import group_means
-from .._core.runtime import one_thread, pick_device, require_memory
+from .._core.memory import require_memory
+from .._core.runtime import one_thread, pick_device
 from .._fields import Seed, as_seed, check_target, one_of, read_column, write
 from .._source import Source
 
@@ -171,7 +172,8 @@ def _predict(
     if refine and space.values is not None:
         own, votes = (vote_labels(known, codes, cells, device) for cells in (None, sample))
         refinement = fit_refinement(space.values, codes, own, space.sample[0], votes)
-    latent, flat, scores = encode_all(query.matrix, replace(space.encode, extra=refinement))
+    scores: list[np.ndarray] = []
+    latent, flat = encode_all(query.matrix, replace(space.encode, extra=refinement), scores.append)
     frame = np.vstack([known, sample])
     known, sample, latent = (compact(points, frame) for points in (known, sample, latent))
     probabilities = vote_labels(known, codes, latent, device)

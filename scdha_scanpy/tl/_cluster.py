@@ -1,6 +1,7 @@
 """Cell types from the embedding."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -100,8 +101,9 @@ def dha_cluster(
     record: dict[str, Any] = {"inputs": digest(row_tags(points), [seed])}
     with one_thread():
         order = shuffled(adata.obs_names.to_numpy()[rows], seed)
+        network = cache(lambda: core.connect(points, order, device))
         hierarchy = _stored_hierarchy(read_uns(adata, key), record["inputs"])
-        hierarchy = hierarchy or core.grow_hierarchy(points, members, order, seed, device)
+        hierarchy = hierarchy or core.grow_hierarchy(points, members, network(), seed, device)
         tree = hierarchy.tree
         evidence = {"k": np.arange(2, tree.n_leaves + 1), "support": tree.evidence[::-1].copy()}
         if method == "spectral":
@@ -109,7 +111,7 @@ def dha_cluster(
                 points, members, n_clusters, order, seed, device
             )
         elif method == "leiden":
-            labels = core.leiden_labels(points, n_clusters, order, seed, device)
+            labels = core.leiden_labels(network(), n_clusters, seed, device)
         else:
             labels = tree.cut(n_clusters or tree.supported)[hierarchy.leaves]
         labels = core.exactly(points, labels, n_clusters, seed)

@@ -1,13 +1,16 @@
 """The embedding by an ensemble of variational autoencoders."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from anndata import AnnData
+from scipy import sparse
 
 from .. import _keys
 from .._core.runtime import one_thread, pick_device
 from .._core.settings import Settings
+from .._core.stacking import RowStack
 from .._fields import Mask, Seed, as_seed, check_target, read_uns, write
 from .._provenance import row_tags
 from .._selection import Selection, allowed_genes, find_unusual, inputs_digest, open_for_fit, select
@@ -94,12 +97,12 @@ def dha_embed(
         cells, generator = selection.cells, np.random.default_rng([seed, 2])
         model, losses = fit_model(*cells.pool(selection.genes), settings, generator, device)
         keep = write_layer and source.matrix.in_memory
-        work = Encode(
-            model, cells.read, selection.genes, cells.batches, device, _kept if keep else None
-        )
-        latent, flat, blocks = encode_all(source.matrix, work)
+        work, shown = Encode(model, cells.read, selection.genes, cells.batches, device), RowStack()
+        if keep:
+            work = replace(work, extra=selection.spread(adata))
+        latent, flat = encode_all(source.matrix, work, shown.add if keep else None)
         refuse_flat(adata, np.flatnonzero(flat))
-        layers = {key_added: selection.layer(adata, blocks)} if keep else {}
+    layers = {key_added: sparse.csr_matrix(shown.joined())} if keep else {}
     record = {
         "params": {**source.params, **params, "n_members": len(model.encoder.mean_bias)},
         "losses": losses,
@@ -113,10 +116,6 @@ def dha_embed(
     return write(
         adata, copy, obsm=obsm, var=var, layers=layers, uns=uns, drop={"layers": key_added}
     )
-
-
-def _kept(values: Any) -> Any:
-    return values
 
 
 def _genes(

@@ -1,9 +1,11 @@
 """Gene selection by a non-negative autoencoder."""
 
 from anndata import AnnData
+from scipy import sparse
 
 from .. import _keys
 from .._core.runtime import one_thread, pick_device
+from .._core.stacking import stack_rows
 from .._fields import Mask, Seed, as_seed, check_target, whole_number, write
 from .._selection import open_for_fit, select
 
@@ -72,8 +74,11 @@ def dha_filter(
         selection = select(adata, source, settings, params, mask_var, device)
         layers = {}
         if write_layer and source.matrix.in_memory:
-            found = source.matrix.map(lambda block, _: source.cells.read(block, selection.genes)[0])
-            layers[key_added] = selection.layer(adata, [block for _, block in found])
+            spread, read = selection.spread(adata), source.cells.read
+            found = source.matrix.map(
+                lambda block, _: spread(read(block, selection.genes)[0]), "Normalising"
+            )
+            layers[key_added] = sparse.csr_matrix(stack_rows(block for _, block in found))
     return write(
         adata,
         copy,

@@ -79,7 +79,7 @@ def dha_project(
             adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key
         )
         space = saved_space(query, reference, use_rep, seed, device)
-        latent, flat, _ = encode_all(query.matrix, space.encode)
+        latent, flat = encode_all(query.matrix, space.encode)
         refuse_flat(adata, np.flatnonzero(flat))
         obsm = {_keys.obsm(key_added): latent}
         params = {**query.params, **space.params, "rng": seed, "reference_rep": use_rep}

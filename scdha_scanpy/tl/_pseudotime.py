@@ -80,7 +80,7 @@ def dha_pseudotime(
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
     roots = as_names(root if isinstance(root, str) or not isinstance(root, Iterable) else [*root])
-    is_root = (_named(adata, roots) if groupby is None else in_groups(adata, groupby, roots))[rows]
+    is_root = root_cells(adata, roots, groupby)[rows]
     if not is_root.any():
         raise ValueError("No root cell is among the cells of `restrict_to`. Add the root's group.")
     if len(is_root) < MIN_CELLS:
@@ -113,8 +113,10 @@ def dha_pseudotime(
     return write(adata, copy, obs=obs, uns={key_added: record})
 
 
-def _named(adata: AnnData, names: list[str]) -> np.ndarray:
-    """Which cells have one of `names`."""
+def root_cells(adata: AnnData, names: list[str], groupby: str | None) -> np.ndarray:
+    """Which cells have one of `names`, or are in one of those groups."""
+    if groupby is not None:
+        return in_groups(adata, groupby, names)
     if not names:
         raise ValueError("`root` is empty. Name a cell, or a group together with `groupby`.")
     cells = pd.Index(adata.obs_names)
