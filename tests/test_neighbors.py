@@ -21,21 +21,32 @@ def test_exact_search_matches_scikit_learn(seed, n, k, own):
     np.testing.assert_allclose(nearest(points, k, queries)[1], expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("twins", [0, 200])
-def test_approximate_search_finds_95_percent(monkeypatch, twins):
-    points = blobs((3000, 2000, 990, 10), dimensions=8).obsm["X_dha"].astype(np.float32)
-    points[:twins] = points[0]
-    expected = NearestNeighbors(n_neighbors=15).fit(points).kneighbors()[0]
-    monkeypatch.setattr(neighbors, "_EXACT_PAIRS", 0)
-    monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
+@pytest.mark.parametrize(("n", "k"), [(200, 1), (997, 5), (3_001, 14)])
+def test_exact_search_among_many_points_names_the_same_ones(n, k):
+    points = np.random.default_rng(n).normal(size=(n, 6)).astype(np.float32)
+    expected = NearestNeighbors(n_neighbors=k).fit(points).kneighbors()[1]
+    assert (nearest(points, k)[0] == expected).mean() > 0.999
 
-    index, distance = nearest(points, 15)
+
+@pytest.mark.parametrize("own", [True, False], ids=["graph", "queries"])
+@pytest.mark.parametrize(
+    ("twins", "dimensions", "k"), [(0, 8, 15), (600, 8, 15), (0, 50, 15), (0, 3, 300)]
+)
+def test_approximate_search_finds_95_percent(monkeypatch, twins, dimensions, k, own):
+    points = blobs((3000, 2000, 990, 10), dimensions=dimensions).obsm["X_dha"].astype(np.float32)
+    points[:twins] = points[0]
+    queries = None if own else points[::4] + np.float32(0.1)
+    expected = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(queries)[0]
+    for name, value in {"EXACT_POINTS": 0, "REGION_POINTS": 50, "REGIONS_SEARCHED": 4}.items():
+        monkeypatch.setattr(neighbors, f"_{name}", value)
+
+    index, distance = nearest(points, k, queries)
 
     assert (distance <= expected[:, -1:] + 1e-3).mean() > 0.95
-    assert (index != np.arange(len(points))[:, None]).all()
-    np.testing.assert_allclose(
-        distance, np.linalg.norm(points[index] - points[:, None], axis=2), atol=2e-2
-    )
+    assert (np.diff(np.sort(index)) > 0).all()
+    assert not own or (index != np.arange(len(points))[:, None]).all()
+    true = np.linalg.norm(points[index] - (points if own else queries)[:, None], axis=2)
+    np.testing.assert_allclose(distance, true, atol=2e-2)
 
 
 def test_the_graph_is_scanpys_and_its_tools_work_on_it(embedded):

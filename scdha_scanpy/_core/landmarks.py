@@ -50,5 +50,11 @@ def compact(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
         axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
     axes = axes[:, :_DIMENSIONS] / (np.sqrt(centred.var(axis=0).sum()) or 1)
     centre, axes = centre.astype(np.float32), axes.astype(np.float32)
-    blocks = parallel(lambda rows: (points[rows] - centre) @ axes, spans(len(points), _BLOCK))
-    return np.concatenate(list(blocks))
+    out = np.empty((len(points), axes.shape[1]), np.float32)
+    list(
+        parallel(
+            lambda rows: np.matmul(points[rows] - centre, axes, out=out[rows]),
+            spans(len(points), _BLOCK),
+        )
+    )
+    return out

@@ -1,16 +1,26 @@
-"""The one nearest-neighbour search: graph, vote, tree, layout and classification all use it."""
+"""The one nearest-neighbour search: graph, vote, tree, layout and classification all use it.
 
-from typing import Any
+docs/large_data.md compares the approximate search with ready-made indices.
+"""
+
+import math
+import warnings
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .runtime import n_workers, parallel, progress, spans
+from .runtime import one_thread, parallel, progress, spans
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Found = tuple[np.ndarray, np.ndarray]
 
-# An index pays off only with both many points and many queries, and never on a GPU.
-_EXACT_POINTS, _EXACT_PAIRS = 20_000, 4e8
-_CPU_DISTANCES, _GPU_DISTANCES, _INDEX_BLOCK = 2**20, 2**28, 4_000
+_EXACT_POINTS = 30_000  # up to here, the regions to search would hold most of the points
+_CPU_DISTANCES, _GPU_DISTANCES, _GROUP = 2**20, 2**28, 16
+_REGION_POINTS, _REGIONS_SEARCHED = 512, 32
+_CHECKED, _RECALL = 500, 0.97
 _LABEL = "Finding neighbours"
 
 
@@ -22,18 +32,28 @@ def nearest(
     Without `queries`, each point gets its nearest other points. `k` is cut to what exists.
     """
     k = min(k, len(points) - (queries is None))
-    pairs = len(points) * len(points if queries is None else queries)
-    if device == "cpu" and len(points) > _EXACT_POINTS and pairs > _EXACT_PAIRS:
-        return _approximate(points, k, queries)
-    return _exact(points, k, queries, device)
+    regions = len(points) // max(_REGION_POINTS, math.isqrt(len(points)) // 2)
+    # Sorting the points into regions costs as much as one exact query for each region.
+    few_queries = queries is not None and len(queries) < 2 * (regions + _CHECKED)
+    if device != "cpu" or len(points) <= _EXACT_POINTS or few_queries:
+        return _exact(points, k, queries, device)
+    if queries is not None:
+        return _approximate(points, k, queries, regions)
+    index, distance = _approximate(points, k + 1, points, regions)
+    others = index != np.arange(len(points))[:, None]
+    others[others.all(axis=1), -1] = False  # a point with many twins may not have found itself
+    return index[others].reshape(-1, k), distance[others].reshape(-1, k)
 
 
-def _exact(points: np.ndarray, k: int, queries: np.ndarray | None, device: str) -> Found:
+def _exact(points: np.ndarray, k: int, queries: np.ndarray | None, device: str = "cpu") -> Found:
     import torch
 
     centre = points.mean(axis=0)  # float32 loses small distances between far-out points
-    base = torch.from_numpy(np.ascontiguousarray(points - centre, dtype=np.float32)).to(device)
-    norms = base.square().sum(dim=1)
+    padded = np.zeros((len(points) + -len(points) % _GROUP, points.shape[1]), np.float32)
+    np.subtract(points, centre, out=padded[: len(points)])
+    base = torch.from_numpy(padded).to(device)
+    norms = torch.einsum("ij,ij->i", base, base)
+    norms[len(points) :] = torch.inf
     asked = points if queries is None else queries
     found = np.empty((len(asked), k), np.int32), np.empty((len(asked), k), np.float32)
 
@@ -42,7 +62,7 @@ def _exact(points: np.ndarray, k: int, queries: np.ndarray | None, device: str) 
         scores = torch.addmm(norms, block, base.T, alpha=-2)
         if queries is None:
             scores.diagonal(rows.start).fill_(torch.inf)
-        best, index = scores.topk(k, dim=1, largest=False)
+        best, index = _smallest(scores, k)
         best = (best + block.square().sum(dim=1, keepdim=True)).clamp_(min=0).sqrt_()
         found[0][rows], found[1][rows] = index.cpu().numpy(), best.cpu().numpy()
 
@@ -53,40 +73,97 @@ def _exact(points: np.ndarray, k: int, queries: np.ndarray | None, device: str) 
     return found
 
 
-def _approximate(points: np.ndarray, k: int, queries: np.ndarray | None) -> Found:
-    """HNSW by USearch. Faiss is as fast, but crashes beside torch on macOS (two OpenMPs)."""
-    from usearch.index import Index
+def _smallest(scores: "Tensor", k: int) -> tuple["Tensor", "Tensor"]:
+    """`topk`, up to four times faster: the k least lie in the k groups with the least minima."""
+    groups = scores.unflatten(1, (_GROUP, -1))
+    if groups.shape[2] < 6 * k:
+        return scores.topk(k, dim=1, largest=False)
+    chosen = groups.amin(dim=1).topk(k, dim=1, largest=False, sorted=False).indices
+    candidates = groups.gather(2, chosen[:, None].expand(-1, _GROUP, -1)).flatten(1)
+    best, place = candidates.topk(k, dim=1, largest=False)
+    return best, place // k * groups.shape[2] + chosen.gather(1, place % k)
 
-    own = queries is None
-    asked = points if queries is None else queries
-    graph = Index(
-        ndim=points.shape[1],
-        metric="l2sq",
-        dtype="f32",
-        expansion_add=40,
-        expansion_search=max(40, 2 * k),
-    )
-    # Cells go in grouped by region, which keeps the part of the graph in use in the cache.
-    order = np.argsort(
-        _exact(points[:: len(points) // 256 + 1], 1, points, "cpu")[0][:, 0], kind="stable"
-    )
-    rng, jitter = np.random.default_rng(0), 1e-4 * float(points[:_INDEX_BLOCK].std())
-    for span in progress(spans(len(points), _INDEX_BLOCK), "Indexing cells"):
-        # Identical cells would link only to each other and trap the search.
-        block = points[order[span]].astype(np.float32)
-        block += jitter * (rng.random(block.shape, np.float32) - 0.5)
-        # One thread: with more, the graph depends on their timing.
-        graph.add(order[span], block, threads=1)
-    index, distance = np.empty((len(asked), k), np.int32), np.empty((len(asked), k), np.float32)
-    for span in progress(spans(len(asked), _INDEX_BLOCK), _LABEL):
-        rows = order[span] if own else np.arange(span.start, span.stop)
-        # Two queries at least, since USearch answers one in another form.
-        block = np.ascontiguousarray(asked[np.append(rows, rows[0])], np.float32)
-        matches: Any = graph.search(block, k + own, threads=n_workers())
-        keys, gaps = matches.keys[:-1].astype(np.int64), np.sqrt(matches.distances[:-1].clip(0))
-        if (short := matches.counts[:-1] < k + own).any():
-            keys[short], gaps[short] = _exact(points, k + own, block[:-1][short], "cpu")
-        keep = np.argsort((keys == rows[:, None]) & own, axis=1, kind="stable")[:, :k]
-        index[rows] = np.take_along_axis(keys, keep, axis=1)
-        distance[rows] = np.take_along_axis(gaps, keep, axis=1)
+
+def _approximate(points: np.ndarray, k: int, queries: np.ndarray, count: int) -> Found:
+    """Search each query's nearest k-means regions, and more until a sample has its neighbours."""
+    centres = _region_centres(points, count)
+    members = _grouped(_exact(centres, 1, points)[0][:, 0], count)
+    checked = slice(None, None, len(queries) // _CHECKED)
+    reach = 1.001 * _exact(points, k, queries[checked])[1][:, -1:] ** 2
+    index = np.zeros((len(queries), k), np.int32)
+    squares = np.full((len(queries), k), np.inf, np.float32)
+
+    def scan(asking: list[np.ndarray], regions: slice) -> None:
+        # In one round a query asks one region, so no two threads write the same row.
+        for region in range(regions.start, regions.stop):
+            inside, centre = members[region], centres[region]
+            for some in spans(
+                len(asking[region]) * bool(len(inside)), _CPU_DISTANCES // (len(inside) + 1)
+            ):
+                rows = asking[region][some]
+                _improve(
+                    index, squares, rows, queries[rows] - centre, inside, points[inside] - centre
+                )
+
+    for depth in progress(range(count), _LABEL, _REGIONS_SEARCHED):
+        if depth >= _REGIONS_SEARCHED and np.mean(squares[checked] <= reach) >= _RECALL:
+            break
+        if depth % _REGIONS_SEARCHED == 0:
+            ranked = _ranked_regions(centres, queries, depth)
+        asking = _grouped(ranked[:, depth % _REGIONS_SEARCHED], count)
+        list(parallel(partial(scan, asking), spans(count, 16)))
+    distance = np.sqrt(squares, out=squares)
+    if (short := np.isinf(distance[:, -1])).any():
+        index[short], distance[short] = _exact(points, k, queries[short])
     return index, distance
+
+
+def _region_centres(points: np.ndarray, count: int) -> np.ndarray:
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    sample = points[np.random.default_rng(0).choice(len(points), 16 * count, replace=False)]
+    with one_thread(), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return (
+            KMeans(count, init="random", n_init=1, max_iter=4, random_state=0)
+            .fit(sample)
+            .cluster_centers_
+        )
+
+
+def _ranked_regions(centres: np.ndarray, queries: np.ndarray, depth: int) -> np.ndarray:
+    """Each query's next nearest regions, after the first `depth`."""
+    k = min(depth + _REGIONS_SEARCHED, len(centres))
+    ranked = np.empty((len(queries), k - depth), np.uint16)
+    for rows in progress(spans(len(queries), _CPU_DISTANCES // k), "Ranking regions"):
+        ranked[rows] = _exact(centres, k, queries[rows])[0][:, depth:]
+    return ranked
+
+
+def _grouped(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions of each label."""
+    ends = np.bincount(labels, minlength=count).cumsum()
+    return np.split(np.argsort(labels, kind="stable"), ends[:-1])
+
+
+def _improve(
+    index: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    queries: np.ndarray,
+    names: np.ndarray,
+    points: np.ndarray,
+) -> None:
+    """Put `points` among the best so far of the queries in `rows`, where they are nearer."""
+    import torch
+
+    base, block = (torch.from_numpy(part).float() for part in (points, queries))
+    scores = torch.addmm(base.square().sum(dim=1), block, base.T, alpha=-2)
+    own = block.square().sum(dim=1, keepdim=True)
+    better = (scores.amin(dim=1) + own[:, 0]).numpy() < squares[rows, -1]
+    rows, k = rows[better], index.shape[1]
+    # The old ones come first, so that most of the new ones are turned away at once.
+    joined = torch.cat([torch.from_numpy(squares[rows]), (scores[better] + own[better])], dim=1)
+    best, place = (part.numpy() for part in joined.topk(k, dim=1, largest=False))
+    kept = np.take_along_axis(index[rows], place.clip(max=k - 1), axis=1)
+    index[rows], squares[rows] = np.where(place < k, kept, names[(place - k).clip(0)]), best.clip(0)

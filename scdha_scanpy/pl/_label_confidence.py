@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 from .. import _keys
-from ._figure import Drawn, categories, escape, finish, get_axes, require
+from ._figure import Drawn, categories, escape, finish, get_axes, name_ticks, require
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,19 @@ def dha_label_confidence(
     key
         That call's `key_added`.
     ax, show, return_fig
-        As in Scanpy's plots.
+        As in :func:`dha`.
+
+    Returns
+    -------
+    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+
+    Examples
+    --------
+    >>> cells = sc.datasets.pbmc68k_reduced()
+    >>> reference, query = cells[:500].copy(), cells[500:].copy()
+    >>> sd.tl.dha_classify(query, reference, "bulk_labels")
+    >>> int(sum(bar.get_width() for bar in sd.pl.dha_label_confidence(query, show=False).patches))
+    200
     """
     confidence = require(adata, "obs", _keys.confidence(key), "tl.dha_classify").to_numpy()
     novel = require(adata, "obs", _keys.novel(key), "tl.dha_classify").to_numpy(dtype=bool)
@@ -51,7 +63,7 @@ def dha_label_confidence(
         counts = np.bincount(codes[cells], minlength=len(names))[order]
         ax.barh(range(len(order)), counts, left=left, color=color, label=name)
         left = left + counts
-    ax.set_yticks(range(len(order)), [escape(names[code]) for code in order])
+    name_ticks(ax.yaxis, [names[code] for code in order])
     ax.set(xlabel="cells", title=escape(key), ylim=(len(order) - 0.4, -0.6))
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return finish(ax, show, return_fig)

@@ -9,10 +9,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _keys
-from .._core.splits import sample_rows
 from .._fields import read_column
 from .._provenance import row_tags
 from ._figure import categories, escape, get_axes, legend, require
+from ._map import drawn_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,8 +50,7 @@ def scatter3d(
             values = column.to_numpy(float, na_value=np.nan)
         else:
             codes, names, colors = categories(adata, color)
-    rows = sample_rows(codes, _MAX_POINTS)
-    rows = np.random.default_rng(0).permutation(rows)
+    rows = drawn_rows(codes, _MAX_POINTS)
 
     ax = get_axes(ax, size=(5.5, 5), projection="3d" if points.shape[1] == 3 else None)
     style: dict[str, Any] = {"s": np.clip(6000 / max(1, len(rows)), 2, 25), "linewidths": 0}

@@ -23,8 +23,8 @@ def dha_neighbors(
 ) -> AnnData | None:
     """Build the graph for `sc.tl.umap`, `leiden`, `paga` and `diffmap` from the embedding.
 
-    scDHA's own tools do not need it. The search is exact up to about 20,000 cells, and
-    approximate above that.
+    scDHA's own tools do not need it. The search is exact up to 30,000 cells. Above that it
+    is approximate, and goes on until a sample of cells has 97% of its true neighbours.
 
     Parameters
     ----------

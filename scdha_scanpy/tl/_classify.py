@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import _keys
-from .._core.classify import NOVEL, novelty, vote_labels
+from .._core.classify import NOVEL, judge, vote_labels
 from .._core.graph import group_means
 from .._core.memory import require_memory
 from .._core.runtime import one_thread, pick_device
@@ -176,10 +176,10 @@ def _predict(
     latent, flat = encode_all(query.matrix, replace(space.encode, extra=refinement), scores.append)
     frame = np.vstack([known, sample])
     known, sample, latent = (compact(points, frame) for points in (known, sample, latent))
-    probabilities = vote_labels(known, codes, latent, device)
+    probabilities, novelty = judge(known, codes, sample, latent, device)
     if refinement is not None:
         probabilities = refinement.combine(probabilities, np.concatenate(scores))
-    return probabilities, novelty(known, sample, latent, device), flat
+    return probabilities, novelty, flat
 
 
 def _majority(codes: np.ndarray, groups: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

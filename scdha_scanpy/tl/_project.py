@@ -10,6 +10,8 @@ from .._fields import Seed, as_seed, check_target, write
 from .._provenance import digest, row_tags
 from .._source import refuse_flat
 
+_FRAME_CELLS = 10_000  # of the reference, whose principal axes the search uses
+
 
 def dha_project(
     adata: AnnData,
@@ -68,6 +70,7 @@ def dha_project(
     (200, 132)
     """
     from .._core.embed import encode_all
+    from .._core.landmarks import compact
     from .._core.layout import place
     from .._transfer import open_query, saved_space
 
@@ -87,7 +90,9 @@ def dha_project(
         if _keys.obsm(stem) in reference.obsm:
             drawn = read_obsm(reference, _keys.obsm(stem), "tl.dha_layout", "reference")
             current_record(reference, stem, drawn, "tl.dha_layout", "reference")
-            obsm[own_map] = place(space.reference, drawn, latent, device)
+            frame = space.reference[:: len(drawn) // _FRAME_CELLS + 1]
+            known, new = (compact(points, frame) for points in (space.reference, latent))
+            obsm[own_map] = place(known, drawn, new, device)
             params["reference_map"] = digest(np.sort(row_tags(drawn)))
     record = {"params": params, "cell_tags": row_tags(latent)}
     return write(adata, copy, obsm=obsm, uns={key_added: record}, drop={"obsm": own_map})
