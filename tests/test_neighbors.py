@@ -8,7 +8,7 @@ from sklearn.metrics import homogeneity_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
 import scdha_scanpy as sd
-from scdha_scanpy._core import neighbors
+from scdha_scanpy._core import neighbors, region_search
 from scdha_scanpy._core.neighbors import nearest
 
 
@@ -37,8 +37,10 @@ def test_approximate_search_finds_95_percent(monkeypatch, twins, dimensions, k, 
     points[:twins] = points[0]
     queries = None if own else points[::4] + np.float32(0.1)
     expected = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(queries)[0]
-    for name, value in {"EXACT_POINTS": 0, "REGION_POINTS": 50, "REGIONS_SEARCHED": 4}.items():
-        monkeypatch.setattr(neighbors, f"_{name}", value)
+    monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
+    monkeypatch.setattr(region_search, "_REGION_POINTS", 50)
+    monkeypatch.setattr(region_search, "_REGIONS_SEARCHED", 4)
+    monkeypatch.setattr(region_search, "_RANKS", 100_000)
 
     index, distance = nearest(points, k, queries)
 

@@ -8,8 +8,9 @@ from scipy import sparse
 
 from .graph import kmeans, leiden, shared_neighbors, vote
 from .hierarchy import Rule, Tree, build_tree
-from .landmarks import Landmarks, choose_landmarks, compact
+from .landmarks import Landmarks, choose_landmarks
 from .neighbors import nearest
+from .projection import compact
 from .settings import MANY_CELLS
 
 METHODS = ("hierarchy", "leiden", "spectral")

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .neighbors import nearest
-from .runtime import parallel, spans
+from .projection import compact
 
 _FAR_POWER, _FAR_ENOUGH = 3, 4
 _PROBES, _RANK, _CANDIDATES = 1_024, 12, 300_000
-_DIMENSIONS, _BLOCK = 40, 2**14
 
 
 @dataclass(frozen=True)
@@ -38,23 +37,3 @@ def choose_landmarks(
     luck = np.arange(1, len(rest) + 1) / remoteness**_FAR_POWER
     far = rest[np.sort(np.argpartition(luck, room - 1)[:room])]
     return Landmarks(np.concatenate([even, far]), len(even), points)
-
-
-def compact(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """`points` on the leading principal axes of `sample`. Members repeat each other's axes."""
-    centre = sample.mean(axis=0, dtype=np.float64)
-    centred = sample - centre
-    if sample.shape[1] > len(sample):
-        axes = np.linalg.svd(centred, full_matrices=False)[2].T
-    else:
-        axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    axes = axes[:, :_DIMENSIONS] / (np.sqrt(centred.var(axis=0).sum()) or 1)
-    centre, axes = centre.astype(np.float32), axes.astype(np.float32)
-    out = np.empty((len(points), axes.shape[1]), np.float32)
-    list(
-        parallel(
-            lambda rows: np.matmul(points[rows] - centre, axes, out=out[rows]),
-            spans(len(points), _BLOCK),
-        )
-    )
-    return out

@@ -7,8 +7,9 @@ import numpy as np
 from .backbone import Backbone, scatter, span, split
 from .branches import Branches, find_branches
 from .graph import group_means, vote
-from .landmarks import choose_landmarks, compact
+from .landmarks import choose_landmarks
 from .neighbors import nearest
+from .projection import compact
 from .runtime import parallel, progress, spans
 
 _LANDMARKS, _ROOTS, _VOTERS, _BLOCK = 4_000, 100, 5, 2**15

@@ -164,7 +164,7 @@ def _predict(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every cell's probabilities and novelty, and which cells are flat."""
     from .._core.embed import encode_all
-    from .._core.landmarks import compact
+    from .._core.projection import compact
     from .._core.refine import fit_refinement
 
     known, refinement = space.reference, None

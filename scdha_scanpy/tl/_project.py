@@ -70,8 +70,8 @@ def dha_project(
     (200, 132)
     """
     from .._core.embed import encode_all
-    from .._core.landmarks import compact
     from .._core.layout import place
+    from .._core.projection import compact
     from .._transfer import open_query, saved_space
 
     check_target(adata, key_added, copy)
