@@ -151,7 +151,7 @@ def workers(options: argparse.Namespace) -> None:
         name = f"{count} worker(s)"
         opened[name] = ad.experimental.read_lazy(path)
         with (
-            LocalCluster(count, threads_per_worker=1, dashboard_address=None) as cluster,
+            LocalCluster(n_workers=count, threads_per_worker=1, dashboard_address=None) as cluster,
             Client(cluster),
         ):
             sd.tl.dha_embed(opened[name])
@@ -165,12 +165,13 @@ def workers(options: argparse.Namespace) -> None:
 
 
 def encode_seconds(adata: ad.AnnData) -> float:
-    """One pass of the fitted model over every cell."""
+    """One pass of the fitted model over every cell: the median of five."""
     from scdha_scanpy._core.embed import encode_all
     from scdha_scanpy._transfer import open_query, saved_space
 
     query = open_query(adata, 0, None, layer=None, use_raw=None)
-    return seconds(encode_all, query.matrix, saved_space(query, adata, "X_dha", 0, "cpu").encode)
+    work = saved_space(query, adata, "X_dha", 0, "cpu").encode
+    return float(np.median([seconds(encode_all, query.matrix, work) for _ in range(5)]))
 
 
 def neighbors(options: argparse.Namespace) -> None:

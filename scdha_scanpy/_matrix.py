@@ -73,15 +73,14 @@ class Matrix:
         if _is_dask(self._data) or isinstance(self._data, _RowFiles):
             found = self.map(partial(_pick_rows, ascending), "Sampling cells")
             parts = sorted(found, key=lambda pair: pair[0].start)
-            return stack_rows(part for _, part in parts)[places]
+            return stack_rows((part for _, part in parts), len(ascending))[places]
         wanted = index if self.in_memory else ascending  # HDF5 reads rows only in order
-        taken = stack_rows(
-            parallel(
-                lambda some: _as_block(_take_rows(self._data, wanted[some]), self.name),
-                spans(len(wanted), self._height // 2),
-                "Sampling cells",
-            )
+        blocks = parallel(
+            lambda some: _as_block(_take_rows(self._data, wanted[some]), self.name),
+            spans(len(wanted), self._height // 2),
+            "Sampling cells",
         )
+        taken = stack_rows(blocks, len(wanted))
         return taken if self.in_memory else taken[places]
 
     def _map_chunks(

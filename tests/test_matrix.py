@@ -9,6 +9,7 @@ from scipy import sparse
 
 import scdha_scanpy as sd
 from scdha_scanpy import _matrix
+from scdha_scanpy._core.stacking import stack_rows
 from scdha_scanpy._matrix import Matrix
 
 
@@ -120,3 +121,12 @@ def test_a_view_is_annotated_and_its_parent_is_not():
     np.testing.assert_array_equal(view.obsm["X_dha"], expected.obsm["X_dha"])
     assert not parent.obsm
     assert not parent.uns
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.integers(0, 9), st.floats(0, 1)), min_size=1), st.integers(0, 5))
+def test_stacked_blocks_of_any_density_equal_scipys(parts, spare):
+    rng = np.random.default_rng(0)
+    blocks = [sparse.csr_array(rng.random((n, 30)) < p, dtype=np.float32) for n, p in parts]
+    stacked = stack_rows(blocks, sum(n for n, _ in parts) + spare)
+    np.testing.assert_array_equal(stacked.toarray(), sparse.vstack(blocks).toarray())

@@ -54,7 +54,7 @@ class Cells:
 
     def pool(self, genes: np.ndarray | slice = slice(None)) -> tuple[sparse.csr_array, np.ndarray]:
         """The normalised sample without its flat cells, and the batch of each row."""
-        values, flats = RowStack(), []
+        values, flats = RowStack(len(self.index)), []
         for block, flat in self._normalized(genes):
             values.add(block[~flat] if flat.any() else block)
             flats.append(flat)
@@ -73,8 +73,9 @@ class Cells:
     def with_rows(self, extra: np.ndarray) -> "Cells":
         if not len(extra):
             return self
-        sample = stack_rows([self.sample, self.matrix.rows(extra)])
-        return replace(self, index=np.concatenate([self.index, extra]), sample=sample)
+        index = np.concatenate([self.index, extra])
+        sample = stack_rows([self.sample, self.matrix.rows(extra)], len(index))
+        return replace(self, index=index, sample=sample)
 
 
 def shuffled(names: np.ndarray, seed: int) -> np.ndarray:

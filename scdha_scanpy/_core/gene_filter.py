@@ -68,7 +68,8 @@ def _centred(cells: sparse.csr_array, batches: np.ndarray, count: int) -> _Input
     """Centring within batches leaves nothing to learn about gene means or batch shifts."""
     n, width = cells.shape
     genes = _detected(cells, 3 if n >= 30 else 1)
-    (mean, variance), centres = moments(cells), group_means(cells, batches)
+    mean, variance = moments(cells)
+    centres = group_means(cells, batches) if batches.any() else mean[None]
     variance = (variance - np.bincount(batches) / n @ (centres - mean) ** 2).clip(0)
     excess = np.zeros(width)
     excess[genes] = excess_variance(mean[genes], variance[genes])

@@ -17,8 +17,8 @@ _FRINGE = 0.25  # a group with more of its edges into another is the fringe of t
 _FULL_GAP = 4.5  # batches separate as fully as types do, so a wider gap adds nothing
 # Added to the sample size, so that a handful of distinct cells counts.
 _SIZE_FLOOR, _FLOOR_SHARE = 15, 1 / 6
-_SMALL_SHARE, _LEAST_CELLS = 0.15, 20  # a real gap is enough between two groups like these
-_WIDE_GAP = 7.0  # and one this wide, between a rare group and a large one
+_SMALL_SHARE, _LEAST_CELLS = 0.15, 12  # a real gap is enough between two groups like these
+_RARE_CELLS = 40  # and between a group of at least this many and a large one
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class _Groups:
         small = np.sqrt(_SMALL_SHARE * self.size.sum() / (n + m))
         # A rare group beside a large one parts as few pairs of cells as two small groups do.
         rare = np.sqrt(_SMALL_SHARE * self.size.sum() / (2 * np.sqrt(n * m)))
-        small = np.maximum(small, np.minimum(rare, gap / _WIDE_GAP))
+        small = np.maximum(small, np.minimum(rare, np.minimum(n, m) / _RARE_CELLS))
         both = np.minimum(np.minimum(clean, small), np.minimum(n, m) / _LEAST_CELLS)
         # Barely above 1, so that distance decides the order of the strongest splits.
         return np.maximum(far, (both > 1) * (both * distance + 1) ** 0.1), clean > 1

@@ -29,6 +29,18 @@ def reduce_rows(
     return out
 
 
+def _columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.csr_array:
+    """A copy of the columns `genes`, which are distinct. All of them need only new numbers."""
+    if genes is None:
+        return block.copy()
+    if len(genes) < block.shape[1]:
+        return block[:, genes]
+    places = np.empty(len(genes), block.indices.dtype)
+    places[genes] = np.arange(len(genes))
+    parts = block.data.copy(), places.take(block.indices), block.indptr.copy()
+    return sparse.csr_array(parts, shape=block.shape)
+
+
 def normalize(
     block: sparse.csr_array, scaling: Scaling, genes: np.ndarray | None = None
 ) -> tuple[sparse.csr_array, np.ndarray]:
@@ -54,8 +66,7 @@ def normalize(
         # Summed in float64, so that the order of the genes cannot change the result.
         totals = reduce_rows(np.add, values.astype(np.float64), ends)
         factor = (scaling.depth / np.where(totals > 0, totals, 1)).astype(np.float32)
-    out = sparse.csr_array((values, block.indices, ends), shape=block.shape)
-    out = out.copy() if genes is None else out[:, genes]
+    out = _columns(sparse.csr_array((values, block.indices, ends), shape=block.shape), genes)
     lengths = np.diff(out.indptr)
     out.data *= np.repeat(factor, lengths)
     low, high = low * factor, high * factor

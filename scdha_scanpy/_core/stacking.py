@@ -7,27 +7,41 @@ from scipy import sparse
 
 
 class RowStack:
-    """Takes float32 blocks one at a time. `sparse.vstack` needs them all, and then copies them."""
+    """Takes up to `n_rows` rows, a block at a time. `sparse.vstack` would hold them twice."""
 
-    def __init__(self) -> None:
-        # A bytearray grows in place, where an array would be copied.
-        self._values, self._columns = bytearray(), bytearray()
-        self._lengths, self._width = [np.zeros(1, np.int64)], 0
+    def __init__(self, n_rows: int) -> None:
+        self._values, self._columns = np.empty(0, np.float32), np.empty(0, np.int32)
+        self._ends, self._rows, self._width = np.zeros(n_rows + 1, np.int64), 0, 0
 
     def add(self, block: sparse.csr_array) -> None:
-        self._values += np.ascontiguousarray(block.data, np.float32).data
-        self._columns += np.ascontiguousarray(block.indices, np.int32).data
-        self._lengths.append(np.diff(block.indptr))
-        self._width = block.shape[1]
+        height, self._width = block.shape
+        start, rows = int(self._ends[self._rows]), self._rows + height
+        stop = start + block.nnz
+        if stop > len(self._values):
+            # Room for all rows at the density so far, and more: what stays unused costs nothing.
+            room = 3 * stop * len(self._ends) // (2 * rows)
+            self._values, self._columns = (
+                _moved(a[:start], room) for a in (self._values, self._columns)
+            )
+        self._values[start:stop], self._columns[start:stop] = block.data, block.indices
+        self._ends[self._rows + 1 : rows + 1] = block.indptr[1:] + np.int64(start)
+        self._rows = rows
 
     def joined(self) -> sparse.csr_array:
-        values = np.frombuffer(self._values, np.float32)
-        ends = np.concatenate(self._lengths).cumsum()
-        return csr(values, np.frombuffer(self._columns, np.int32), ends, self._width)
+        ends = self._ends[: self._rows + 1]
+        for array in (self._values, self._columns):
+            array.resize(ends[-1], refcheck=False)
+        return csr(self._values, self._columns, ends, self._width)
 
 
-def stack_rows(blocks: Iterable[sparse.csr_array]) -> sparse.csr_array:
-    stack = RowStack()
+def _moved(array: np.ndarray, room: int) -> np.ndarray:
+    out = np.empty(room, array.dtype)
+    out[: len(array)] = array
+    return out
+
+
+def stack_rows(blocks: Iterable[sparse.csr_array], n_rows: int) -> sparse.csr_array:
+    stack = RowStack(n_rows)
     for block in blocks:
         stack.add(block)
     return stack.joined()

@@ -72,6 +72,6 @@ def dha_normalize(
         values = matrix.stack(lambda *block: normalized(*block).toarray(), "Normalising")
     else:
         blocks = (block for _, block in matrix.map(normalized, "Normalising"))
-        values = sparse.csr_matrix(stack_rows(blocks))
+        values = sparse.csr_matrix(stack_rows(blocks, adata.n_obs))
     uns = {_keys.normalization(key_added): {"params": source.params}}
     return write(adata, copy, layers={key_added: values}, uns=uns)

@@ -97,7 +97,8 @@ def dha_embed(
         cells, generator = selection.cells, np.random.default_rng([seed, 2])
         model, losses = fit_model(*cells.pool(selection.genes), settings, generator, device)
         keep = write_layer and source.matrix.in_memory
-        work, shown = Encode(model, cells.read, selection.genes, cells.batches, device), RowStack()
+        work = Encode(model, cells.read, selection.genes, cells.batches, device)
+        shown = RowStack(adata.n_obs)
         if keep:
             work = replace(work, extra=selection.spread(adata))
         latent, flat = encode_all(source.matrix, work, shown.add if keep else None)

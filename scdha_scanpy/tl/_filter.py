@@ -78,7 +78,9 @@ def dha_filter(
             found = source.matrix.map(
                 lambda block, _: spread(read(block, selection.genes)[0]), "Normalising"
             )
-            layers[key_added] = sparse.csr_matrix(stack_rows(block for _, block in found))
+            layers[key_added] = sparse.csr_matrix(
+                stack_rows((block for _, block in found), adata.n_obs)
+            )
     return write(
         adata,
         copy,
