@@ -16,7 +16,7 @@ from sklearn.metrics import silhouette_score
 import scdha_scanpy as sd
 
 from . import simulate
-from .common import SEEDS, knn_accuracy, load, peak_memory, report, seconds, sets_for
+from .common import SEEDS, knn_accuracy, load, report, seconds, sets_for
 from .pipelines import scanpy_pca
 
 Measure = Callable[[str, int], list[dict]]
@@ -92,34 +92,13 @@ def speed(sizes: Sequence[int]) -> None:
     report("Seconds, warm", pd.DataFrame(rows[1:]).groupby("cells").median())
 
 
-def growth(sizes: Sequence[int]) -> None:
-    """Both tools on the embedding of 20,000 simulated cells, repeated with a little noise."""
-    source = simulate.cells(simulate.tissue(), 20_000)
-    sd.tl.dha_embed(source, write_layer=False)
-    latent, rows, rng = source.obsm["X_dha"], {}, np.random.default_rng(0)
-    for size in sizes:
-        points = rng.standard_normal((size, latent.shape[1]), np.float32)
-        points *= 0.01
-        points += latent[rng.integers(len(latent), size=size)]
-        adata = ad.AnnData(obs=pd.DataFrame(index=np.arange(size).astype(str)), obsm={"X": points})
-        with peak_memory() as memory:
-            rows[size] = {
-                "layout": seconds(sd.tl.dha_layout, adata, use_rep="X"),
-                "pseudotime": seconds(sd.tl.dha_pseudotime, adata, "0", use_rep="X"),
-            }
-        rows[size]["added MiB"] = memory["added"]
-    report("Seconds by number of cells", pd.DataFrame(rows).T)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Measure the 2-D map.")
-    parser.add_argument("part", choices=["quality", "speed", "growth"])
+    parser.add_argument("part", choices=["quality", "speed"])
     parser.add_argument("--peers", type=Path, help="a CSV file that keeps the peers' scores")
     parser.add_argument("--cells", type=int, nargs="+")
     arguments = parser.parse_args()
     if arguments.part == "quality":
         quality(arguments.peers)
-    elif arguments.part == "speed":
-        speed(arguments.cells or (2_000, 50_000))
     else:
-        growth(arguments.cells or (10_000, 100_000, 1_000_000))
+        speed(arguments.cells or (2_000, 50_000))

@@ -25,7 +25,7 @@ class Embedding:
 def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.ndarray:
     if key not in adata.obsm:
         raise KeyError(
-            f"{owner}.obsm has no {key!r}. Run `{tool}` first. {suggest(key, adata.obsm)}"
+            f"{owner}.obsm has no {key!r}. {suggest(key, adata.obsm)} Run `{tool}` first."
         )
     stored = adata.obsm[key]
     points = np.asarray(stored.toarray() if sparse.issparse(stored) else stored)

@@ -40,7 +40,7 @@ def suggest(wanted: object, known: Iterable[object]) -> str:
     near = difflib.get_close_matches(str(wanted).lower(), list(names)[:20_000], n=5)
     if near:
         return f"Did you mean {', '.join(repr(names[name]) for name in near)}?"
-    return f"It has {list(names.values())[:10]}." if names else "It has none."
+    return f"It has {list(names.values())[:10]}." if names else "It is empty."
 
 
 def check_target(adata: AnnData, key_added: str, copy: bool) -> None:

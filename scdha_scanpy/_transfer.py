@@ -8,7 +8,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from ._core.cells import Cells, Reader, draw, shuffled
-from ._core.embed import Encode, fit_model, restricted_model, with_batches
+from ._core.embed import Encode, fit_model, restricted_model, with_batches, with_level
 from ._core.gene_filter import score_genes
 from ._core.gene_stats import column_sums, top_genes
 from ._core.normalize import reduce_rows
@@ -168,6 +168,8 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
     genes = np.searchsorted(theirs, saved.positions[present])
     sample = cells.pool(genes)
     model = restricted_model(saved.model, present)
+    if len(theirs) < len(saved.shares):
+        model = with_level(model)
     model = with_batches(model, *sample, np.random.default_rng(seed), device)
     params = {
         "n_common_genes": len(ours),

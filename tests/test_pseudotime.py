@@ -53,6 +53,16 @@ def test_an_island_is_ordered_and_reported_apart(tmp_path):
     assert tree["branch"][parent] == obs[BRANCH][obs["part"] == "a"].mode()[0]
 
 
+def test_a_few_doublets_do_not_bridge_a_gap():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(806, 10))
+    points[:, 0] += [*[0] * 400, *[30] * 400, *np.linspace(8, 22, 6)]
+    adata = wrap(points)
+    sd.tl.dha_pseudotime(adata, "c0", **REP)
+    assert adata.obs[BRANCH].iloc[400:800].str.startswith("island").all()
+    assert not adata.obs[BRANCH].iloc[:400].str.startswith("island").any()
+
+
 def test_a_group_starts_at_its_earliest_cell_despite_a_mislabelled_one():
     adata = fork(island=5)
     adata.obs["early"] = (adata.obs["time"] < 0.3) | (adata.obs_names == "c600")

@@ -188,3 +188,13 @@ def test_umi_counts_label_read_counts(real):
     query = real("segerstolpe_part_sub")
     sd.tl.dha_classify(query, real("baron_human_quarter"), "label")
     assert accuracy(query) > 0.98
+
+
+def test_a_missing_top_gene_does_not_mislabel_its_type_on_the_saved_route(real):
+    cells = real("baron_human_quarter")
+    inside = cells.obs["batch"] == "human2"
+    reference, query = cells[~inside].copy(), cells[inside, cells.var_names != "SST"].copy()
+    sd.tl.dha_embed(reference)
+    sd.tl.dha_classify(query, reference, "label", route="saved")
+    for kind in ("alpha", "beta", "delta"):
+        assert (query.obs["dha_label"][query.obs["label"] == kind] == kind).mean() > 0.9

@@ -12,6 +12,7 @@ from .neighbors import nearest
 TRUNK = "trunk"
 _SPACING_RANK = 3  # the neighbour whose distance is the usual spacing between cells
 _GAP = 2.0  # in units of that spacing
+_STRAYS = 0.15  # this share of a group, such as its doublets, may lie in the gap
 _CELLS_PER_NODE, _LEAST_NODES, _STIFFNESS, _STARTS = 15, 8, 1.0, 6
 _OVERLAP = 0.5
 # A lineage reaches at least this many widths of the cloud, and this share of the longest path.
@@ -69,7 +70,8 @@ def _islands(points: np.ndarray, root: int, nodes: int, rng: np.random.Generator
         across = cdist(points[here], points[there])
         usual = np.median(spacing[np.concatenate([here, there])])
         piece[node] = piece[parent[node]]
-        if across.min() > max(_GAP * usual, tree.apart[node, parent[node]] / 2):
+        empty = max(np.quantile(across.min(axis=side), _STRAYS, method="lower") for side in (0, 1))
+        if empty > max(_GAP * usual, tree.apart[node, parent[node]] / 2):
             entry, source = divmod(int(across.argmin()), len(there))
             piece[node] = len(bridges)
             bridges.append((here[entry], there[source]))

@@ -17,6 +17,7 @@ from .vae import Encoder, fit_ensemble
 
 _LANDMARKS = 3_000
 _RIDGE = 0.05
+_LEVEL_AXES, _LEVELS = 20, (0.4, 2.5)
 _BREAK, _NOISE_KEPT = 2.0, 0.1
 _BALANCE = 0.8  # 0 weighs all cells alike; 1 weighs all regions of the data alike
 _GENE_SCALING = 0.15  # genes are divided by their SD to this power
@@ -30,10 +31,13 @@ class Model:
     encoder: Encoder
     landmarks: np.ndarray  # some cells' components, for new batches to be moved onto
     shifts: dict[int, Shift] = field(default_factory=dict)
+    level: np.ndarray | None = None  # reads off a cell's values how much too large they all are
 
     def inputs(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
         """What the ensemble reads, for 0-to-1 values of the model's genes."""
         inputs = torch.from_numpy(values.toarray()).to(device)
+        if self.level is not None:
+            inputs /= (inputs @ torch.tensor(self.level, device=device)).clamp_(*_LEVELS)[:, None]
         inputs -= torch.tensor(self.centre, device=device)
         if self.basis.size:
             inputs = inputs @ torch.tensor(self.basis, device=device)
@@ -102,6 +106,18 @@ def restricted_model(model: Model, present: np.ndarray) -> Model:
     ridge = _RIDGE * np.eye(axes.shape[1], dtype=np.float32)
     basis = seen @ np.linalg.solve(seen.T @ seen + ridge, (1 + _RIDGE) * weights)
     return replace(model, centre=model.centre[present], basis=basis.astype(np.float32))
+
+
+def with_level(model: Model) -> Model:
+    """The model for data that may lack a cell's top gene, which scales all its 0-to-1 values.
+
+    Off the leading axes every cell looks like the centre, so the scale can be read there.
+    """
+    if not model.basis.size:
+        return model
+    axes = np.linalg.qr(model.basis[:, : min(_LEVEL_AXES, len(model.basis) // 10)])[0]
+    rest = model.centre - axes @ (axes.T @ model.centre)
+    return replace(model, level=(rest / (rest @ rest + 1e-12)).astype(np.float32))
 
 
 def with_batches(

@@ -36,8 +36,8 @@ def require(adata: AnnData, slot: str, key: str, tool: str) -> Any:
     names = fields.columns if slot in ("obs", "var") else fields
     if key not in names:
         raise KeyError(
-            f"adata.{slot} has no {key!r}. Run `{tool}` first, or pass the `key` that was its "
-            f"`key_added`. {suggest(key, names)}"
+            f"adata.{slot} has no {key!r}. {suggest(key, names)} Run `{tool}` first, or pass the "
+            "`key` that was its `key_added`."
         )
     if slot == "uns":
         return read_uns(adata, key)

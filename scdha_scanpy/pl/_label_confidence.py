@@ -64,6 +64,7 @@ def dha_label_confidence(
         ax.barh(range(len(order)), counts, left=left, color=color, label=name)
         left = left + counts
     name_ticks(ax.yaxis, [names[code] for code in order])
-    ax.set(xlabel="cells", title=escape(key), ylim=(len(order) - 0.4, -0.6))
+    ax.set(xlabel="cells", title=escape(key))
+    ax.set(xlim=(0, 1.04 * left.max()), ylim=(len(order) - 0.4, -0.6))
     ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     return finish(ax, show, return_fig)
