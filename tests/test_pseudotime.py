@@ -57,10 +57,10 @@ def test_a_few_doublets_do_not_bridge_a_gap():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(806, 10))
     points[:, 0] += [*[0] * 400, *[30] * 400, *np.linspace(8, 22, 6)]
-    adata = wrap(points)
+    adata = wrap(points, part=np.repeat(["near", "far", "doublet"], [400, 400, 6]))
     sd.tl.dha_pseudotime(adata, "c0", **REP)
-    assert adata.obs[BRANCH].iloc[400:800].str.startswith("island").all()
-    assert not adata.obs[BRANCH].iloc[:400].str.startswith("island").any()
+    on_island = adata.obs[BRANCH].str.startswith("island").groupby(adata.obs["part"]).mean()
+    assert (on_island["near"], on_island["far"]) == (0, 1)
 
 
 def test_a_group_starts_at_its_earliest_cell_despite_a_mislabelled_one():
