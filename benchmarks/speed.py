@@ -125,9 +125,14 @@ def busy(options: argparse.Namespace) -> None:
 def peers(options: argparse.Namespace) -> None:
     for n in (20_000, 100_000):
         path = str(simulated(n, options.folder))
-        rows = {m: in_new_process("warm_job", m, path) for m in ("scdha", "scanpy", "scranpy")}
-        rows["scdha, no layer"] = in_new_process("warm_job", "scdha", path, False)
-        table = pd.DataFrame(rows).T
+        jobs = {m: (m, path) for m in ("scdha", "scanpy", "scranpy")}
+        jobs["scdha, no layer"] = ("scdha", path, False)
+        runs = [
+            pd.Series(in_new_process("warm_job", *job), name=name)
+            for _ in range(3 if n < 100_000 else 1)  # short jobs are the noisier
+            for name, job in jobs.items()
+        ]
+        table = pd.DataFrame(runs).groupby(level=0, sort=False).median()
         report(
             f"{n:,} cells, warm", table.assign(ratio=table["seconds"] / table["seconds"]["scdha"])
         )
@@ -195,6 +200,7 @@ def interrupt(options: argparse.Namespace) -> None:
     """Ctrl-C at several moments of embedding a million cells."""
     path = simulated(1_000_000, options.folder, "gzip" if options.gzip else None)
     adata, delays = ad.read_h5ad(path, backed="r"), {}
+    sd.tl.dha_embed(load("yan"))  # so that no import is interrupted
     for moment in (1, 2, 4, 8, 16, 32):
         timer = threading.Timer(moment, os.kill, (os.getpid(), signal.SIGINT))
         start = time.perf_counter()

@@ -121,7 +121,9 @@ def select(
     scores = np.zeros(len(source.genes), np.float32)
     cells = source.cells.with_rows(unusual)
     count = params["n_top_genes"]
-    scores[allowed], losses = score_genes(*cells.pool(allowed), count, settings, rng, device)
+    scores[allowed], losses = score_genes(
+        lambda some: cells.pool(allowed[some]), cells.stats(allowed), count, settings, rng, device
+    )
     genes = allowed[top_genes(scores[allowed], count)]
     record = {
         "params": {**source.params, **params},

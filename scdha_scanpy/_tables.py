@@ -15,6 +15,7 @@ from scipy import sparse
 from ._core.memory import require_memory
 
 _HEAD_LINES, _CHUNK_VALUES = 50, 2**24
+_CHUNK_ROWS = 500  # at least, since pandas spends time on every column of every chunk
 MISSING = ["", "NA", "N/A", "NaN", "nan", "#N/A"]
 # Genes that nearly every vertebrate matrix lists, and cell names that no gene has.
 _GENE = (
@@ -54,10 +55,13 @@ def find_layout(path: Path) -> Layout:
 
     # A comma may be a decimal mark and a space part of a name, so those two are tried last.
     for separator in "\t;|, ":
-        rows = [
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            for line in lines
-        ]
+        try:
+            rows = [
+                next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                for line in lines
+            ]
+        except csv.Error:  # a long line without this separator is too large a field
+            continue
         fields = width(rows)
         # R leaves out the corner of the header.
         table = [
@@ -93,7 +97,7 @@ def read_chunks(path: Path, layout: Layout, as_text: bool) -> "pd.io.parsers.Tex
         na_values=None if as_text else dict.fromkeys(values, MISSING),
         skipinitialspace=True,
         low_memory=False,
-        chunksize=max(1, _CHUNK_VALUES // len(layout.header)),
+        chunksize=max(_CHUNK_ROWS, _CHUNK_VALUES // len(layout.header)),
     )
 
 

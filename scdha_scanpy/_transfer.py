@@ -10,7 +10,7 @@ from scipy import sparse
 from ._core.cells import Cells, Reader, draw, shuffled
 from ._core.embed import Encode, fit_model, restricted_model, with_batches, with_level
 from ._core.gene_filter import score_genes
-from ._core.gene_stats import column_sums, top_genes
+from ._core.gene_stats import block_sums, column_sums, gene_stats, top_genes
 from ._core.normalize import reduce_rows
 from ._core.runtime import info
 from ._core.settings import DEFAULT
@@ -123,9 +123,11 @@ def joint_space(
     values, batches = sparse.vstack([old, new], format="csr")[mixed], batches[mixed]
     genes = np.arange(len(ours))
     if len(genes) > _JOINT.genes:
-        genes = top_genes(
-            score_genes(values, batches, _JOINT.genes, _JOINT, rng, device)[0], _JOINT.genes
+        stats = gene_stats([block_sums(values, batches, batches.max() + 1)])
+        scores, _ = score_genes(
+            lambda some: (values[:, some], batches), stats, _JOINT.genes, _JOINT, rng, device
         )
+        genes = top_genes(scores, _JOINT.genes)
     model, _ = fit_model(values[:, genes], batches, _JOINT, rng, device, first=0)
     old = old[:, genes]
     return Space(

@@ -106,6 +106,14 @@ def test_an_unclear_table_of_cells_is_refused_with_the_cause(tmp_path, text, cau
         annotated(tmp_path, text)
 
 
+@pytest.mark.parametrize("separator", list(",;\t"))
+def test_a_table_as_wide_as_a_transcriptome_is_read(tmp_path, separator):
+    names = [f"ENSG{i:011}" for i in range(10_000)]
+    values = np.random.default_rng(0).poisson(1, (3, len(names)))
+    pd.DataFrame(values, list("abc"), names).to_csv(tmp_path / "t.csv", sep=separator)
+    np.testing.assert_array_equal(read(tmp_path / "t.csv", None, None).X.toarray(), values)
+
+
 def test_10x_and_zarr_hold_the_same_cells(tmp_path):
     adata, folder = counts(), tmp_path / "filtered"
     adata.write_zarr(tmp_path / "cells.zarr")

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .gene_stats import GeneStats, block_sums, gene_stats
 from .normalize import Scaling, normalize
 from .runtime import parallel, spans
 from .stacking import RowStack, slice_rows, stack_rows
@@ -54,21 +56,39 @@ class Cells:
 
     def pool(self, genes: np.ndarray | slice = slice(None)) -> tuple[sparse.csr_array, np.ndarray]:
         """The normalised sample without its flat cells, and the batch of each row."""
-        values, flats = RowStack(len(self.index)), []
-        for block, flat in self._normalized(genes):
-            values.add(block[~flat] if flat.any() else block)
-            flats.append(flat)
-        return values.joined(), self.batches[self.index[~np.concatenate(flats)]]
+        values, batches = RowStack(len(self.index)), []
+        for block, some in self._each_block(genes, lambda *found: found):
+            values.add(block)
+            batches.append(some)
+        return values.joined(), np.concatenate(batches)
+
+    def stats(self, genes: np.ndarray | slice = slice(None)) -> GeneStats:
+        """Those of `pool(genes)`, without holding it."""
+        return gene_stats(
+            self._each_block(genes, partial(block_sums, n_batches=int(self.batches.max()) + 1))
+        )
 
     def flat_rows(self) -> np.ndarray:
         """The sampled rows that are empty or constant."""
-        return self.index[np.concatenate([flat for _, flat in self._normalized(slice(0))])]
-
-    def _normalized(
-        self, genes: np.ndarray | slice
-    ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
         pieces = spans(len(self.index), _BLOCK)
-        return parallel(lambda rows: self.read(slice_rows(self.sample, rows), genes), pieces)
+        flat = parallel(lambda rows: self.read(slice_rows(self.sample, rows), slice(0))[1], pieces)
+        return self.index[np.concatenate(list(flat))]
+
+    def _each_block(
+        self, genes: np.ndarray | slice, work: Callable[[sparse.csr_array, np.ndarray], Any]
+    ) -> Iterator[Any]:
+        def run(rows: slice) -> Any:
+            block, flat = self.read(slice_rows(self.sample, rows), genes)
+            return work(
+                block[~flat] if flat.any() else block, self.batches[self.index[rows][~flat]]
+            )
+
+        return parallel(run, spans(len(self.index), _BLOCK))
+
+    def first(self, count: int) -> "Cells":
+        """With only the first `count` rows of the sample."""
+        rows = slice(0, min(count, len(self.index)))
+        return replace(self, index=self.index[rows], sample=slice_rows(self.sample, rows))
 
     def with_rows(self, extra: np.ndarray) -> "Cells":
         if not len(extra):

@@ -1,5 +1,6 @@
 """Scoring genes with a one-layer autoencoder whose encoder weights stay non-negative."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,14 +8,15 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from .gene_stats import MEAN_FLOOR, column_sums, excess_variance, moments, top_genes
-from .graph import group_means
+from .gene_stats import MEAN_FLOOR, GeneStats, excess_variance, top_genes
 from .settings import Settings
 from .train import annealed, train, uniform
 
 _HIDDEN = 32
 _EXCESS = 0.3
 _CANDIDATES = 4  # for each gene to keep
+
+Pool = Callable[[np.ndarray], tuple[sparse.csr_array, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -23,69 +25,66 @@ class _Input:
 
     genes: np.ndarray
     values: sparse.csr_array
+    batches: np.ndarray
     offsets: np.ndarray
     excess: np.ndarray  # each gene's variance beyond noise, on the scale of `values`
 
 
 def score_genes(
-    cells: sparse.csr_array,
-    batches: np.ndarray,
+    pool: Pool,
+    stats: GeneStats,
     count: int,
     settings: Settings,
     rng: np.random.Generator,
     device: str,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Train on `cells` (0-to-1 values). Returns each gene's score, and the losses.
+    """Each gene's score, and the losses. `pool(genes)` gives 0-to-1 values and their batches.
 
     A score, from 0 to 1, is the spread of the gene's weights; hardly detected genes get 0.
     """
-    score = np.zeros(cells.shape[1], np.float32)
-    data = _centred(cells, batches, count) if settings.centred else _plain(cells, batches)
-    encoder, decoder, losses = _fit(data, batches, settings, rng, device)
+    score = np.zeros(len(stats.mean), np.float32)
+    data = _centred(pool, stats, count) if settings.centred else _plain(pool, stats)
+    encoder, decoder, losses = _fit(data, settings, rng, device)
     if settings.centred:
         # 32 units cannot describe 50 types, nor a type that the minibatches hardly held.
-        found = _decoded_variance(data, batches, encoder, decoder) + _EXCESS * data.excess
+        found = _decoded_variance(data, encoder, decoder) + _EXCESS * data.excess
     else:
         found = encoder.std(dim=1).cpu().numpy()
     score[data.genes] = (found / found.max(axis=1, keepdims=True).clip(1e-30)).mean(axis=0)
     return score, losses
 
 
-def _detected(cells: sparse.csr_array, least: int) -> np.ndarray:
+def _detected(stats: GeneStats, least: int) -> np.ndarray:
     """The genes seen in `least` cells, or all if that leaves fewer than two."""
-    seen = sparse.csr_array((cells.data != 0, cells.indices, cells.indptr), cells.shape)
-    genes = np.flatnonzero(column_sums(seen) >= least)
-    return genes if len(genes) >= 2 else np.arange(cells.shape[1])
+    genes = np.flatnonzero(stats.detected >= least)
+    return genes if len(genes) >= 2 else np.arange(len(stats.detected))
 
 
-def _plain(cells: sparse.csr_array, batches: np.ndarray) -> _Input:
-    genes = _detected(cells, 1)
-    offsets = np.zeros((batches.max() + 1, len(genes)), np.float32)
-    return _Input(genes, cells[:, genes], offsets, np.zeros(len(genes)))
+def _plain(pool: Pool, stats: GeneStats) -> _Input:
+    genes = _detected(stats, 1)
+    return _Input(genes, *pool(genes), np.zeros((1, len(genes)), np.float32), np.zeros(len(genes)))
 
 
-def _centred(cells: sparse.csr_array, batches: np.ndarray, count: int) -> _Input:
+def _centred(pool: Pool, stats: GeneStats, count: int) -> _Input:
     """Centring within batches leaves nothing to learn about gene means or batch shifts."""
-    n, width = cells.shape
-    genes = _detected(cells, 3 if n >= 30 else 1)
-    mean, variance = moments(cells)
-    centres = group_means(cells, batches) if batches.any() else mean[None]
-    variance = (variance - np.bincount(batches) / n @ (centres - mean) ** 2).clip(0)
-    excess = np.zeros(width)
+    n, mean, centres = stats.sizes.sum(), stats.mean, stats.centres
+    genes = _detected(stats, 3 if n >= 30 else 1)
+    variance = (stats.variance - stats.sizes / n @ (centres - mean) ** 2).clip(0)
+    excess = np.zeros(len(mean))
     excess[genes] = excess_variance(mean[genes], variance[genes])
     # No gene can score above its own scaled variance, so most need no training.
     genes = genes[top_genes((variance / (mean + MEAN_FLOOR))[genes], _CANDIDATES * count)]
     # Dividing by the mean favours genes that are on in some cells and off in the rest.
     scale = (mean[genes] + MEAN_FLOOR) ** -0.5
     scale /= np.sqrt(np.mean(variance[genes] * scale**2) + 1e-12)
-    values = cells[:, genes]
+    values, batches = pool(genes)
     values.data *= scale.astype(np.float32)[values.indices]
     offsets = (centres[:, genes] * scale).astype(np.float32)
-    return _Input(genes, values, offsets, excess[genes] * scale**2)
+    return _Input(genes, values, batches, offsets, excess[genes] * scale**2)
 
 
 def _fit(
-    data: _Input, batches: np.ndarray, settings: Settings, rng: np.random.Generator, device: str
+    data: _Input, settings: Settings, rng: np.random.Generator, device: str
 ) -> tuple[Tensor, Tensor, np.ndarray]:
     """The encoder and decoder, each as models by units by genes, and the losses."""
     shape = (settings.filters, _HIDDEN, len(data.genes))
@@ -96,7 +95,7 @@ def _fit(
 
     def loss(rows: Tensor, step: int) -> Tensor:
         dense = data.values[rows.numpy()].toarray()
-        dense -= data.offsets[batches[rows.numpy()]] if len(data.offsets) > 1 else data.offsets
+        dense -= data.offsets[data.batches[rows.numpy()]] if len(data.offsets) > 1 else data.offsets
         values = torch.from_numpy(dense).to(device)
         hidden = (encoder.flatten(0, 1) @ values.T).unflatten(0, shape[:2]).mT
         error = torch.baddbmm(bias - values, hidden, decoder).flatten(1)
@@ -105,7 +104,7 @@ def _fit(
     losses = train(
         [encoder, decoder] if settings.centred else [encoder, decoder, bias],
         loss,
-        torch.arange(len(batches)),
+        torch.arange(len(data.batches)),
         steps=settings.filter_steps,
         batch_size=settings.batch_size,
         rate=annealed(settings.filter_rate, settings.filter_steps, 0.5 * settings.anneal),
@@ -117,12 +116,10 @@ def _fit(
     return encoder, decoder, losses
 
 
-def _decoded_variance(
-    data: _Input, batches: np.ndarray, encoder: Tensor, decoder: Tensor
-) -> np.ndarray:
+def _decoded_variance(data: _Input, encoder: Tensor, decoder: Tensor) -> np.ndarray:
     """Weights count by how much their hidden units vary: idle units add only noise."""
     weights = encoder.flatten(0, 1).T.cpu().numpy()
-    hidden = torch.from_numpy(data.values @ weights - (data.offsets @ weights)[batches])
+    hidden = torch.from_numpy(data.values @ weights - (data.offsets @ weights)[data.batches])
     hidden = hidden.to(encoder.device).unflatten(1, encoder.shape[:2]).transpose(0, 1)
-    covariance = hidden.mT @ hidden / len(batches)
+    covariance = hidden.mT @ hidden / len(data.batches)
     return ((covariance @ decoder) * decoder).sum(dim=1).clamp_(min=0).cpu().numpy()

@@ -1,8 +1,14 @@
 """Small facts about genes that several stages need."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import reduce
+
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
+
+from .graph import indicator
 
 MEAN_FLOOR = 0.01  # keeps a gene seen in a handful of cells from looking highly variable
 _TREND_GENES = 101
@@ -12,11 +18,41 @@ def column_sums(block: sparse.csr_array) -> np.ndarray:
     return np.ones(block.shape[0], np.float32) @ block
 
 
-def moments(block: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and variance."""
-    squares = sparse.csr_array((block.data**2, block.indices, block.indptr), shape=block.shape)
-    mean = column_sums(block) / block.shape[0]
-    return mean, (column_sums(squares) / block.shape[0] - mean**2).clip(0)
+@dataclass(frozen=True)
+class GeneStats:
+    detected: np.ndarray  # in how many cells
+    mean: np.ndarray
+    variance: np.ndarray
+    sizes: np.ndarray  # of the batches
+    centres: np.ndarray  # each batch's mean
+
+
+Sums = tuple[np.ndarray, ...]
+
+
+def block_sums(block: sparse.csr_array, batches: np.ndarray, n_batches: int) -> Sums:
+    def total(values: np.ndarray) -> np.ndarray:
+        return column_sums(sparse.csr_array((values, block.indices, block.indptr), block.shape))
+
+    by_batch = (
+        total(block.data)[None]
+        if n_batches == 1
+        else (indicator(batches, n_batches) @ block).toarray()
+    )
+    return (
+        total(np.sign(block.data)),
+        total(block.data**2),
+        np.bincount(batches, minlength=n_batches),
+        by_batch,
+    )
+
+
+def gene_stats(blocks: Iterable[Sums]) -> GeneStats:
+    """From the `block_sums` of 0-to-1 values."""
+    detected, squares, sizes, sums = reduce(lambda a, b: tuple(map(np.add, a, b)), blocks)
+    n = int(sizes.sum())
+    mean, centres = sums.sum(axis=0) / n, sums / sizes.clip(1)[:, None].astype(np.float32)
+    return GeneStats(detected, mean, (squares / n - mean**2).clip(0), sizes, centres)
 
 
 def excess_variance(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:

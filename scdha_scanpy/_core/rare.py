@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from .cells import Cells, Reader
-from .gene_stats import MEAN_FLOOR, excess_variance, moments, top_genes
+from .gene_stats import MEAN_FLOOR, excess_variance, top_genes
 from .graph import unit_rows
 
 _GENES, _COMPONENTS, _FIT_CELLS = 1_500, 24, 2_000
@@ -24,12 +24,11 @@ def unusual_cells(cells: Cells, count: int) -> np.ndarray:
     from sklearn.cluster import kmeans_plusplus
     from sklearn.utils.extmath import randomized_svd
 
-    values, _ = cells.pool()
-    mean, variance = moments(values)
-    genes = top_genes(excess_variance(mean, variance) / (mean + MEAN_FLOOR), _GENES)
-    mean, scale = mean[genes], (mean[genes] + MEAN_FLOOR) ** -0.25
-    data = (values[:_FIT_CELLS][:, genes].toarray() - mean) * scale
-    del values
+    stats = cells.stats()
+    merit = excess_variance(stats.mean, stats.variance) / (stats.mean + MEAN_FLOOR)
+    genes = top_genes(merit, _GENES)
+    mean, scale = stats.mean[genes], (stats.mean[genes] + MEAN_FLOOR) ** -0.25
+    data = (cells.first(_FIT_CELLS).pool(genes)[0].toarray() - mean) * scale
     size = min(_COMPONENTS, len(genes) // 2)
     left, strength, axes = randomized_svd(data, size, n_iter=2, random_state=0)
     # A few of the sampled cells, spread far apart, are the centres of the regions.
@@ -41,9 +40,8 @@ def unusual_cells(cells: Cells, count: int) -> np.ndarray:
     peers = cells.batches * _DEPTH_BINS + np.searchsorted(edges, detected)
     misfit = pd.DataFrame(found[:, :2])
     overall = misfit.groupby(peers).rank(pct=True).max(axis=1)
-    rank = np.maximum(overall, misfit[0].groupby([peers, region]).rank(pct=True)).to_numpy(
-        copy=True
-    )
+    local = misfit[0].groupby([peers, region]).rank(pct=True)
+    rank = np.maximum(overall.to_numpy(), local.to_numpy())
     rank[cells.index] = -1
     best = np.lexsort((-found[:, 0], -rank))[:count]
     return best[rank[best] >= 0]
