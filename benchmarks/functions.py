@@ -1,8 +1,9 @@
 """Seconds and added memory of each public function and plot, at each size.
 
-python -m benchmarks.functions [--sizes 1000 10000 100000 1000000] [--dense] [--folder DIR]
+python -m benchmarks.functions [--sizes 1000 10000 100000 1000000] [--folder DIR]
+                               [--form sparse|dense|backed]
 
-Above 100,000 cells the file is opened backed. The waveform tools get 53 columns.
+Above 100,000 cells the file is always opened backed. The waveform tools get 53 columns.
 """
 
 import argparse
@@ -82,11 +83,11 @@ def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], ob
     )
 
 
-def measure(path: Path, reference: ad.AnnData, dense: bool) -> pd.DataFrame:
+def measure(path: Path, reference: ad.AnnData, form: str) -> pd.DataFrame:
     adata = ad.read_h5ad(path, backed="r")
-    if adata.n_obs <= 100_000:
+    if adata.n_obs <= 100_000 and form != "backed":
         adata = adata.to_memory()
-    if dense:
+    if form == "dense":
         adata.X = adata.X.toarray()
     rows = {}
     for name, call in calls(adata, reference).items():
@@ -103,15 +104,15 @@ def main() -> None:
     parser.add_argument(
         "--sizes", type=int, nargs="+", default=[10**power for power in range(3, 7)]
     )
-    parser.add_argument("--dense", action="store_true")
+    parser.add_argument("--form", choices=["sparse", "dense", "backed"], default="sparse")
     parser.add_argument("--folder", type=Path, default=FOLDER)
     options = parser.parse_args()
     reference = simulate.cells(simulate.tissue(), 5_000, seed=1)
     sd.tl.dha_embed(reference)
     sd.tl.dha_layout(reference)
-    measure(simulated(1_000, options.folder), reference, options.dense)  # warm
+    measure(simulated(1_000, options.folder), reference, options.form)  # warm
     tables = {
-        f"{n:,}": measure(simulated(n, options.folder), reference, options.dense)
+        f"{n:,}": measure(simulated(n, options.folder), reference, options.form)
         for n in options.sizes
     }
     titles = {

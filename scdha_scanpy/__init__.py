@@ -4,6 +4,8 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
+from . import _core  # noqa: F401  (notes the thread limit before dask can change it)
+
 if TYPE_CHECKING:
     from . import pl, pp, tl
 

@@ -8,6 +8,7 @@ from distributed import Client, LocalCluster
 from planted import counts
 
 import scdha_scanpy as sd
+from scdha_scanpy._core.runtime import n_workers
 
 pytestmark = pytest.mark.usefixtures("brief_training")
 
@@ -29,6 +30,7 @@ def test_workers_give_the_in_memory_result_even_if_one_dies(tmp_path):
         return block
 
     lazy.X = lazy.X.rechunk((100, -1)).map_blocks(logged, meta=lazy.X._meta)
+    cores = n_workers()
     options = {
         "n_workers": 2,
         "threads_per_worker": 1,
@@ -39,6 +41,7 @@ def test_workers_give_the_in_memory_result_even_if_one_dies(tmp_path):
         sd.tl.dha_embed(lazy)
 
     readers = {int(pid) for log in tmp_path.glob("block*") for pid in log.read_text().split()}
+    assert n_workers() == cores  # although the cluster has set OMP_NUM_THREADS here
     assert (tmp_path / "died").exists()
     assert len(readers) >= 2
     assert os.getpid() not in readers

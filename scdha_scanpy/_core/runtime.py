@@ -17,6 +17,8 @@ from typing import Any, TypeVar
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
+from . import THREADS_AT_IMPORT
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -64,6 +66,9 @@ def n_workers() -> int:
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
     asked = os.environ.get("OMP_NUM_THREADS", "")
+    if "distributed.nanny" in sys.modules:
+        # A LocalCluster sets it to 1 for its workers, in this process and for good.
+        asked = THREADS_AT_IMPORT
     return max(1, min(cores, MAX_WORKERS, int(asked) if asked.isdigit() else cores))
 
 
