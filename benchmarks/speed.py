@@ -140,7 +140,11 @@ def peers(options: argparse.Namespace) -> None:
 
 def million(options: argparse.Namespace) -> None:
     path = simulated(1_000_000, options.folder, "gzip" if options.gzip else None)
-    report(f"{path.name}, backed", pd.Series(in_new_process("backed_job", str(path)), name="scdha"))
+    with path.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # out of the page cache
+    runs = {state: in_new_process("backed_job", str(path)) for state in ("uncached", "cached")}
+    report(f"{path.name}, backed", pd.DataFrame(runs).T)
 
 
 def workers(options: argparse.Namespace) -> None:

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, selu
 
+from .runtime import parallel
 from .settings import EPOCH_STEPS, Settings
 from .train import annealed, train, uniform
 
-_HIDDEN, _SAMPLES = 64, 2
+_HIDDEN, _SAMPLES, _BLOCK = 64, 2, 1_024
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ def _anchored(encoder: Encoder, data: Tensor, anchor: float) -> Encoder:
     Pearson distance sees only direction, so without the constant it would tear apart a type
     that sits near the centre. The added axis is turned to survive each cell's centring.
     """
-    latents = encoder.means(data).cpu().numpy()
+    latents = torch.cat(list(parallel(encoder.means, data.split(_BLOCK))), dim=1).cpu().numpy()
     centre, size = latents.mean(axis=1, keepdims=True), latents.shape[2]
     radius = np.sqrt(latents.var(axis=1).sum(axis=1))[:, None, None] + 1e-6
     # Orthonormal rows that each sum to zero: `size` for the latent and one for the constant.
