@@ -129,7 +129,7 @@ def peers(options: argparse.Namespace) -> None:
         jobs["scdha, no layer"] = ("scdha", path, False)
         runs = [
             pd.Series(in_new_process("warm_job", *job), name=name)
-            for _ in range(3 if n < 100_000 else 1)  # short jobs are the noisier
+            for _ in range(5 if n < 100_000 else 1)  # short jobs are the noisier
             for name, job in jobs.items()
         ]
         table = pd.DataFrame(runs).groupby(level=0, sort=False).median()

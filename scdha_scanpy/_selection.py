@@ -66,11 +66,11 @@ class Selection:
 
 def spread_over_var(places: np.ndarray, width: int, block: sparse.csr_array) -> sparse.csr_array:
     """`block` with each column moved to its place. A place of -1 drops it."""
-    kept = np.flatnonzero(places >= 0)
-    kept = kept[np.argsort(places[kept])]
-    # By way of columns, which sorts each row's entries in linear time.
-    block = block.tocsc()[:, kept].tocsr()
-    return csr(block.data, places[kept].astype(np.int32)[block.indices], block.indptr, width)
+    if (places < 0).any():
+        block, places = block[:, places >= 0], places[places >= 0]
+    out = csr(block.data.copy(), places.astype(np.int32).take(block.indices), block.indptr, width)
+    out.sort_indices()  # seldom any work: choosing genes leaves each row in its stored order
+    return out
 
 
 def var_positions(adata: AnnData, source: Source) -> np.ndarray:

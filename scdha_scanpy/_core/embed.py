@@ -12,12 +12,11 @@ from sklearn.utils.extmath import randomized_svd
 from .align import Shift, apply_shifts, fit_shift, fit_shifts
 from .cells import Reader, Rows
 from .graph import group_means, unit_rows
-from .runtime import parallel, spans
 from .settings import Settings
-from .stacking import slice_rows
+from .stacking import map_rows
 from .vae import Encoder, fit_ensemble
 
-_LANDMARKS, _BLOCK = 3_000, 1_024
+_LANDMARKS = 3_000
 _RIDGE = 0.05
 _LEVEL_AXES, _LEVELS = 20, (0.4, 2.5)
 _BREAK, _NOISE_KEPT = 2.0, 0.1
@@ -84,9 +83,7 @@ def fit_model(
     centre, basis = np.zeros(data.shape[1], np.float32), np.empty((data.shape[1], 0), np.float32)
     if settings.components:
         centre, basis, rows = _components(data, batches, settings, rng)
-        blocks = [slice_rows(values, some) for some in spans(len(data), _BLOCK)]
-        data = np.vstack(list(parallel(lambda block: block.sorted_indices() @ basis, blocks)))
-        data -= centre @ basis
+        data = map_rows(lambda block: block.sorted_indices() @ basis, values) - centre @ basis
     shifts = fit_shifts(data, batches, rng, first)
     data = apply_shifts(data, batches, shifts)
     encoder, losses = fit_ensemble(torch.from_numpy(data[rows]).to(device), settings, rng)

@@ -9,7 +9,9 @@ from scipy import sparse
 from torch import Tensor
 
 from .gene_stats import MEAN_FLOOR, GeneStats, excess_variance, top_genes
+from .runtime import spans
 from .settings import Settings
+from .stacking import map_rows
 from .train import annealed, train, uniform
 
 _HIDDEN = 32
@@ -78,7 +80,9 @@ def _centred(pool: Pool, stats: GeneStats, count: int) -> _Input:
     scale = (mean[genes] + MEAN_FLOOR) ** -0.5
     scale /= np.sqrt(np.mean(variance[genes] * scale**2) + 1e-12)
     values, batches = pool(genes)
-    values.data *= scale.astype(np.float32)[values.indices]
+    factors = scale.astype(np.float32)
+    for some in spans(values.nnz, 2**16):  # all at once would take 12 bytes more for each value
+        values.data[some] *= factors.take(values.indices[some])
     offsets = (centres[:, genes] * scale).astype(np.float32)
     return _Input(genes, values, batches, offsets, excess[genes] * scale**2)
 
@@ -119,7 +123,8 @@ def _fit(
 def _decoded_variance(data: _Input, encoder: Tensor, decoder: Tensor) -> np.ndarray:
     """Weights count by how much their hidden units vary: idle units add only noise."""
     weights = encoder.flatten(0, 1).T.cpu().numpy()
-    hidden = torch.from_numpy(data.values @ weights - (data.offsets @ weights)[data.batches])
+    sums = map_rows(lambda block: block @ weights, data.values)
+    hidden = torch.from_numpy(sums - (data.offsets @ weights)[data.batches])
     hidden = hidden.to(encoder.device).unflatten(1, encoder.shape[:2]).transpose(0, 1)
     covariance = hidden.mT @ hidden / len(data.batches)
     return ((covariance @ decoder) * decoder).sum(dim=1).clamp_(min=0).cpu().numpy()
