@@ -12,7 +12,7 @@ from anndata import AnnData
 from .. import _keys, tl
 from .._core.knn_search import score_knn
 from .._core.pca import Components, fit_pca
-from .._core.runtime import info, progress
+from .._core.runtime import info, progress, spans
 from .._core.shallow import SCHEDULES, fit_shallow
 from .._core.splits import holdout, sample_rows
 from .._dense import DenseRows, count_or_share, input_params
@@ -166,8 +166,10 @@ def compare_reductions(
 
 def labels_digest(labels: pd.Series) -> str:
     """A hash of which row has which label, whatever the order of the rows."""
-    pairs = pd.util.hash_pandas_object(labels.dropna().astype(str))
-    return digest(np.sort(pairs.to_numpy()))
+    pairs = np.empty(len(labels := labels.dropna()), np.uint64)
+    for rows in spans(len(labels), 2**15):  # pandas encodes all the names that it is given at once
+        pairs[rows] = pd.util.hash_pandas_object(labels.iloc[rows].astype(str))
+    return digest(np.sort(pairs))
 
 
 class _Split:
