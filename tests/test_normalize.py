@@ -95,6 +95,7 @@ def test_gene_scaled_values_are_refused_or_give_way_to_raw(zero_center):
     sd.pp.dha_normalize(logged)
 
     assert adata.uns["dha_normalize"]["params"]["use_raw"]
+    assert sparse.csr_array(adata.layers["dha"]).has_canonical_format  # though var is reversed
     np.testing.assert_allclose(
         adata.layers["dha"].toarray(), logged[:, ::-3].layers["dha"].toarray()
     )
