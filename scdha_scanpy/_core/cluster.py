@@ -10,7 +10,7 @@ from .graph import kmeans, leiden, shared_neighbors, vote
 from .hierarchy import Rule, Tree, build_tree
 from .landmarks import Landmarks, choose_landmarks
 from .neighbors import nearest
-from .projection import compact
+from .projection import compactor
 from .settings import MANY_CELLS
 
 METHODS = ("hierarchy", "leiden", "spectral")
@@ -58,7 +58,7 @@ def grow_hierarchy(
     def member_tree(member: int) -> Tree:
         if n_members > 1:
             own = np.split(chosen, n_members, axis=1)[member]
-            return build_tree(compact(own, own[even]), leaves, graph, rule)
+            return build_tree(compactor(own[even])(own), leaves, graph, rule)
         # With no ensemble, each leaf's cells are drawn again with replacement.
         rng = np.random.default_rng([seed, member])
         groups = [np.flatnonzero(leaves == leaf) for leaf in range(leaves.max() + 1)]

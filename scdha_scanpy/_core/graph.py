@@ -24,9 +24,8 @@ def indicator(labels: np.ndarray, count: int | None = None) -> sparse.csr_array:
     return sparse.csc_array((np.ones(n, np.float32), labels, np.arange(n + 1)), shape).tocsr()
 
 
-def group_means(points: np.ndarray | sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+def group_means(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
     sums = indicator(labels) @ points
-    sums = sums.toarray() if sparse.issparse(sums) else sums
     return sums / np.bincount(labels).clip(1)[:, None].astype(np.float32)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .neighbors import nearest
-from .projection import compact
+from .projection import compactor
 
 _FAR_POWER, _FAR_ENOUGH = 3, 4
 _PROBES, _RANK, _CANDIDATES = 1_024, 12, 300_000
@@ -23,7 +23,7 @@ def choose_landmarks(
 ) -> Landmarks:
     """The first cells of the random `order`, and more from far from them, where rare ones are."""
     even = order[: size if len(points) <= size else round(size * (1 - far_share))]
-    points = compact(points, points[even])
+    points = compactor(points[even])(points)
     room = min(size, len(points)) - len(even)
     if not room:
         return Landmarks(even, len(even), points)

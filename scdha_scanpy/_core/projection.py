@@ -1,5 +1,8 @@
 """Points on the leading principal axes of a sample, where a search costs less."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from .runtime import parallel, spans
@@ -7,8 +10,8 @@ from .runtime import parallel, spans
 _DIMENSIONS, _BLOCK = 40, 2**14
 
 
-def compact(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """`points`, scaled so that `sample` has a variance of 1. Members repeat each other's axes."""
+def compactor(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The projection that gives `sample` a variance of 1. Members repeat each other's axes."""
     centre = sample.mean(axis=0, dtype=np.float64)
     centred = sample - centre
     if sample.shape[1] > len(sample):
@@ -16,7 +19,10 @@ def compact(points: np.ndarray, sample: np.ndarray) -> np.ndarray:
     else:
         axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
     axes = axes[:, :_DIMENSIONS] / (np.sqrt(centred.var(axis=0).sum()) or 1)
-    centre, axes = centre.astype(np.float32), axes.astype(np.float32)
+    return partial(_project, centre.astype(np.float32), axes.astype(np.float32))
+
+
+def _project(centre: np.ndarray, axes: np.ndarray, points: np.ndarray) -> np.ndarray:
     out = np.empty((len(points), axes.shape[1]), np.float32)
 
     def turn(rows: slice) -> None:

@@ -9,7 +9,7 @@ from .branches import Branches, find_branches
 from .graph import group_means, vote
 from .landmarks import choose_landmarks
 from .neighbors import nearest
-from .projection import compact
+from .projection import compactor
 from .runtime import parallel, progress, spans
 
 _LANDMARKS, _ROOTS, _VOTERS, _BLOCK = 4_000, 100, 5, 2**15
@@ -35,7 +35,7 @@ def trace(
     sample, rng = landmarks.points[index], np.random.default_rng(seed)
     nodes = count_nodes(sample, rng)
 
-    members = [compact(one, one) for one in np.split(points[index], n_members, axis=1)]
+    members = [compactor(one)(one) for one in np.split(points[index], n_members, axis=1)]
     views = members * -(-_VIEWS // n_members)
 
     def grow(job: tuple[int, int]) -> Backbone:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from .exact_search import CPU_DISTANCES, LABEL, Found, exact_search
-from .projection import compact
+from .projection import compactor
 from .runtime import one_thread, parallel, progress, spans
 
 _REGION_POINTS, _REGIONS_SEARCHED = 512, 24
@@ -33,9 +33,10 @@ def region_search(points: np.ndarray, k: int, queries: np.ndarray) -> Found:
     sample = points[np.random.default_rng(0).choice(len(points), 16 * count, replace=False)]
     # The regions are drawn in fewer dimensions; only the distances need them all.
     with one_thread():
-        centres, turned = _centres(compact(sample, sample), count), compact(points, sample)
+        compact = compactor(sample)
+        centres, turned = _centres(compact(sample), count), compact(points)
         homes = exact_search(centres, 1, turned)[0][:, 0]
-        turned = turned if queries is points else compact(queries, sample)
+        turned = turned if queries is points else compact(queries)
     checked = slice(None, None, len(queries) // _CHECKED)
     ranks = _ranked_regions(centres, turned[checked], count).argsort(axis=1)
     needed = np.take_along_axis(ranks, homes[exact_search(points, k, queries[checked])[0]], axis=1)

@@ -164,7 +164,7 @@ def _predict(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every cell's probabilities and novelty, and which cells are flat."""
     from .._core.embed import encode_all
-    from .._core.projection import compact
+    from .._core.projection import compactor
     from .._core.refine import fit_refinement
 
     known, refinement = space.reference, None
@@ -174,8 +174,8 @@ def _predict(
         refinement = fit_refinement(space.values, codes, own, space.sample[0], votes)
     scores: list[np.ndarray] = []
     latent, flat = encode_all(query.matrix, replace(space.encode, extra=refinement), scores.append)
-    frame = np.vstack([known, sample])
-    known, sample, latent = (compact(points, frame) for points in (known, sample, latent))
+    compact = compactor(np.vstack([known, sample]))
+    known, sample, latent = compact(known), compact(sample), compact(latent)
     probabilities, novelty = judge(known, codes, sample, latent, device)
     if refinement is not None:
         probabilities = refinement.combine(probabilities, np.concatenate(scores))

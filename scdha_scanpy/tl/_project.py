@@ -71,7 +71,7 @@ def dha_project(
     """
     from .._core.embed import encode_all
     from .._core.layout import place
-    from .._core.projection import compact
+    from .._core.projection import compactor
     from .._transfer import open_query, saved_space
 
     check_target(adata, key_added, copy)
@@ -90,9 +90,8 @@ def dha_project(
         if _keys.obsm(stem) in reference.obsm:
             drawn = read_obsm(reference, _keys.obsm(stem), "tl.dha_layout", "reference")
             current_record(reference, stem, drawn, "tl.dha_layout", "reference")
-            frame = space.reference[:: len(drawn) // _FRAME_CELLS + 1]
-            known, new = (compact(points, frame) for points in (space.reference, latent))
-            obsm[own_map] = place(known, drawn, new, device)
+            compact = compactor(space.reference[:: len(drawn) // _FRAME_CELLS + 1])
+            obsm[own_map] = place(compact(space.reference), drawn, compact(latent), device)
             params["reference_map"] = digest(np.sort(row_tags(drawn)))
     record = {"params": params, "cell_tags": row_tags(latent)}
     return write(adata, copy, obsm=obsm, uns={key_added: record}, drop={"obsm": own_map})

@@ -166,7 +166,8 @@ def compare_reductions(
 
 def labels_digest(labels: pd.Series) -> str:
     """A hash of which row has which label, whatever the order of the rows."""
-    pairs = np.empty(len(labels := labels.dropna()), np.uint64)
+    labels = labels.dropna()
+    pairs = np.empty(len(labels), np.uint64)
     for rows in spans(len(labels), 2**15):  # pandas encodes all the names that it is given at once
         pairs[rows] = pd.util.hash_pandas_object(labels.iloc[rows].astype(str))
     return digest(np.sort(pairs))
