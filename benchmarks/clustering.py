@@ -18,8 +18,8 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.graph import leiden, shared_neighbors
-from scdha_scanpy._core.neighbors import nearest
+from scdha_scanpy._core.neighbors.graph import leiden, shared_neighbors
+from scdha_scanpy._core.neighbors.search import nearest
 
 from .common import (
     RESULTS,

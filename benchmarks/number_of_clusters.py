@@ -10,9 +10,9 @@ import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.cells import shuffled
-from scdha_scanpy._core.cluster import connect, extend, find_leaves
-from scdha_scanpy._core.hierarchy import Rule, build_tree
+from scdha_scanpy._core.cluster.hierarchy import Rule, build_tree
+from scdha_scanpy._core.cluster.labels import connect, extend, find_leaves
+from scdha_scanpy._core.expression.cells import shuffled
 
 from . import simulate
 from .common import RESULTS, SEEDS, load, report, sets_for

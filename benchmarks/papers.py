@@ -18,7 +18,7 @@ from sklearn.metrics import adjusted_rand_score, silhouette_score
 
 import scdha_scanpy as sd
 from data_fetch import TABLE_1
-from scdha_scanpy._core.cluster import spectral_labels
+from scdha_scanpy._core.cluster.labels import spectral_labels
 
 from . import transfer, waveforms
 from .common import DATA, agreement, load, report, seconds

@@ -45,7 +45,7 @@ def scranpy(adata: ad.AnnData, seed: int, lap: Stopwatch) -> tuple[np.ndarray, n
     import mattress
     import scranpy as sp
 
-    from scdha_scanpy._core.runtime import n_workers
+    from scdha_scanpy._core.compute.runtime import n_workers
 
     threads = {"num_threads": n_workers()}
     factors = sp.center_size_factors(np.asarray(adata.X.sum(axis=1), dtype=float).ravel())

@@ -175,8 +175,8 @@ def workers(options: argparse.Namespace) -> None:
 
 def encode_seconds(adata: ad.AnnData) -> float:
     """One pass of the fitted model over every cell: the median of five."""
-    from scdha_scanpy._core.embed import encode_all
-    from scdha_scanpy._transfer import open_query, saved_space
+    from scdha_scanpy._adata.transfer import open_query, saved_space
+    from scdha_scanpy._core.embed.model import encode_all
 
     query = open_query(adata, 0, None, layer=None, use_raw=None)
     work = saved_space(query, adata, "X_dha", 0, "cpu").encode

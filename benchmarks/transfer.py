@@ -199,7 +199,7 @@ def fewer_genes(reference: ad.AnnData, query: ad.AnnData) -> dict[str, float]:
 
     order = np.random.default_rng(0).permutation(query.n_vars)
     found = {}
-    with patch("scdha_scanpy._transfer.MIN_MODEL_SHARE", 0):
+    with patch("scdha_scanpy._adata.transfer.MIN_MODEL_SHARE", 0):
         for share in (0.9, 0.7, 0.5, 0.3, 0.1):
             part = query[:, order[: int(share * len(order))]]
             found[f"{share:.0%}"] = score(partial(ours, route="saved"), reference, part)["accuracy"]

@@ -15,7 +15,7 @@ from sklearn.preprocessing import minmax_scale
 
 import scdha_scanpy as sd
 from data_fetch import data_folder
-from scdha_scanpy._core.shallow import Autoencoder
+from scdha_scanpy._core.waveforms.shallow import Autoencoder
 
 from .common import report
 

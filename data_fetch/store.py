@@ -9,7 +9,7 @@ import pandas as pd
 import pooch
 from anndata import AnnData
 
-from scdha_scanpy._core.memory import require_memory
+from scdha_scanpy._core.compute.memory import require_memory
 
 from .catalogue import CATALOGUE, Dataset
 

@@ -7,7 +7,7 @@ import pytest
 from planted import counts
 
 import scdha_scanpy as sd
-from scdha_scanpy._core import settings
+from scdha_scanpy._core.embed import settings
 
 
 @pytest.fixture(scope="session")

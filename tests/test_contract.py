@@ -171,7 +171,7 @@ def test_ctrl_c_leaves_the_anndata_and_the_threads_as_they_were(monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("scdha_scanpy._core.embed.Encode.__call__", interrupt)
+    monkeypatch.setattr("scdha_scanpy._core.embed.model.Encode.__call__", interrupt)
     adata, threads = counts((2000, 1000)), torch.get_num_threads()
     with pytest.raises(KeyboardInterrupt):
         sd.tl.dha_embed(adata)
@@ -180,8 +180,8 @@ def test_ctrl_c_leaves_the_anndata_and_the_threads_as_they_were(monkeypatch):
 
 
 def test_work_that_cannot_fit_is_refused_before_training(monkeypatch):
-    monkeypatch.setattr("scdha_scanpy._core.memory.free_memory", lambda: 1000)
-    monkeypatch.delattr("scdha_scanpy._core.gene_filter.score_genes")
+    monkeypatch.setattr("scdha_scanpy._core.compute.memory.free_memory", lambda: 1000)
+    monkeypatch.delattr("scdha_scanpy._core.expression.gene_filter.score_genes")
     with pytest.raises(MemoryError, match=r"GiB.*fewer cells"):
         sd.tl.dha_embed(counts())
 

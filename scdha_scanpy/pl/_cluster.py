@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys
-from .._embedding import current_record
+from .._adata import keys as _keys
+from .._adata.embedding import current_record
 from ._figure import Drawn, finish, get_axes, name_ticks, require
 
 if TYPE_CHECKING:

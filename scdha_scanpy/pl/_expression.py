@@ -6,9 +6,9 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _keys
-from .._fields import suggest
-from .._source import gene_names, open_source
+from .._adata import keys as _keys
+from .._adata.fields import suggest
+from .._adata.source import gene_names, open_source
 
 _UNIT_SAMPLE = 500
 

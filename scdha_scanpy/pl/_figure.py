@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._fields import read_column, read_uns, suggest
+from .._adata import keys as _keys
+from .._adata.fields import read_column, read_uns, suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

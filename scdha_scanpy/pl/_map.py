@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys
-from .._core.splits import sample_rows
-from .._embedding import as_names, current_record, read_obsm
-from .._fields import one_of, read_column, suggest
-from .._provenance import digest, row_tags
+from .._adata import keys as _keys
+from .._adata.embedding import as_names, current_record, read_obsm
+from .._adata.fields import one_of, read_column, suggest
+from .._adata.provenance import digest, row_tags
+from .._core.waveforms.splits import sample_rows
 from ._expression import known_genes, read_expression
 from ._figure import (
     MISSING_COLOR,

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._embedding import as_names, current_record
-from .._fields import read_column
+from .._adata import keys as _keys
+from .._adata.embedding import as_names, current_record
+from .._adata.fields import read_column
 from ._expression import read_expression
 from ._figure import (
     Drawn,

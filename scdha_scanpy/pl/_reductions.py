@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys
-from .._fields import one_of, read_column
+from .._adata import keys as _keys
+from .._adata.fields import one_of, read_column
 from ..tl._reductions import labels_digest
 from ._figure import Drawn, escape, finish, get_axes, palette, require
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._fields import read_column
-from .._provenance import row_tags
+from .._adata import keys as _keys
+from .._adata.fields import read_column
+from .._adata.provenance import row_tags
 from ._figure import categories, escape, get_axes, legend, require
 from ._map import drawn_rows
 

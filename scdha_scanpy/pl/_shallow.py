@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._core.rows import unit_range
-from .._core.shallow import Autoencoder
-from .._dense import DenseRows
-from .._fields import read_layer, whole_number
-from .._genes import positions_in
+from .._adata import keys as _keys
+from .._adata.dense import DenseRows
+from .._adata.fields import read_layer, whole_number
+from .._adata.genes import positions_in
+from .._core.waveforms.rows import unit_range
+from .._core.waveforms.shallow import Autoencoder
 from ..tl._shallow import MODEL_FORMAT
 from ._figure import Drawn, categories, escape, finish, get_axes, get_panels, require
 from ._scatter3d import read_reduction, scatter3d

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._fields import whole_number
+from .._adata import keys as _keys
+from .._adata.fields import whole_number
 from ._figure import Drawn, escape, finish, get_axes, palette, require
 
 if TYPE_CHECKING:

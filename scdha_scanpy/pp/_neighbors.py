@@ -3,13 +3,13 @@
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _keys
-from .._core.graph import fuzzy_graph, neighbor_matrix
-from .._core.memory import require_memory
-from .._core.neighbors import nearest
-from .._core.runtime import pick_device
-from .._embedding import read_embedding
-from .._fields import check_target, whole_number, write
+from .._adata import keys as _keys
+from .._adata.embedding import read_embedding
+from .._adata.fields import check_target, whole_number, write
+from .._core.compute.memory import require_memory
+from .._core.compute.runtime import pick_device
+from .._core.neighbors.graph import fuzzy_graph, neighbor_matrix
+from .._core.neighbors.search import nearest
 
 
 def dha_neighbors(

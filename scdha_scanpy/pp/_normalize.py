@@ -3,13 +3,13 @@
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _keys
-from .._core.memory import require_memory
-from .._core.settings import DEFAULT
-from .._core.stacking import stack_rows
-from .._fields import check_target, write
-from .._selection import spread_over_var, var_positions
-from .._source import open_source
+from .._adata import keys as _keys
+from .._adata.fields import check_target, write
+from .._adata.selection import spread_over_var, var_positions
+from .._adata.source import open_source
+from .._core.compute.memory import require_memory
+from .._core.compute.stacking import stack_rows
+from .._core.embed.settings import DEFAULT
 
 
 def dha_normalize(

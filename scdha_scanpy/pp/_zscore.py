@@ -2,11 +2,11 @@
 
 from anndata import AnnData
 
-from .. import _keys
-from .._core.memory import require_memory
-from .._core.rows import zscore
-from .._dense import DenseRows
-from .._fields import check_target, read_layer, write
+from .._adata import keys as _keys
+from .._adata.dense import DenseRows
+from .._adata.fields import check_target, read_layer, write
+from .._core.compute.memory import require_memory
+from .._core.waveforms.rows import zscore
 
 
 def zscore_rows(

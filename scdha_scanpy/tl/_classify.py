@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._core.classify import NOVEL, judge, vote_labels
-from .._core.graph import group_means
-from .._core.memory import require_memory
-from .._core.runtime import one_thread, pick_device
-from .._fields import Seed, as_seed, check_target, one_of, read_column, write
-from .._source import Source
+from .._adata import keys as _keys
+from .._adata.fields import Seed, as_seed, check_target, one_of, read_column, write
+from .._adata.source import Source
+from .._core.compute.memory import require_memory
+from .._core.compute.runtime import one_thread, pick_device
+from .._core.neighbors.graph import group_means
+from .._core.transfer.vote import NOVEL, judge, vote_labels
 
 if TYPE_CHECKING:
-    from .._transfer import Space
+    from .._adata.transfer import Space
 
 MAX_CLASSES = 2_000
 
@@ -99,7 +99,7 @@ def dha_classify(
     >>> bool((query.obs["dha_label"].astype(str) == query.obs["bulk_labels"]).mean() > 0.7)
     True
     """
-    from .._transfer import has_matrix, joint_space, open_query, saved_space, voters
+    from .._adata.transfer import has_matrix, joint_space, open_query, saved_space, voters
 
     check_target(adata, key_added, copy)
     one_of("route", route, ("auto", "joint", "saved"))
@@ -163,9 +163,9 @@ def _predict(
     query: Source, space: "Space", codes: np.ndarray, refine: bool, device: str
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every cell's probabilities and novelty, and which cells are flat."""
-    from .._core.embed import encode_all
-    from .._core.projection import compactor
-    from .._core.refine import fit_refinement
+    from .._core.compute.pca import compactor
+    from .._core.embed.model import encode_all
+    from .._core.transfer.refine import fit_refinement
 
     known, refinement = space.reference, None
     sample = space.encode.model.latents(*space.sample, device)

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._core import cluster as core
-from .._core.cells import shuffled
-from .._core.confidence import agreement
-from .._core.hierarchy import Tree
-from .._core.runtime import info, one_thread, pick_device
-from .._core.settings import settings_for
-from .._embedding import Restriction, read_embedding, restricted_rows, restriction_params, stamp
-from .._fields import (
+from .._adata import keys as _keys
+from .._adata.embedding import (
+    Restriction,
+    read_embedding,
+    restricted_rows,
+    restriction_params,
+    stamp,
+)
+from .._adata.fields import (
     Seed,
     as_seed,
     check_target,
@@ -26,7 +26,13 @@ from .._fields import (
     whole_number,
     write,
 )
-from .._provenance import digest, row_tags
+from .._adata.provenance import digest, row_tags
+from .._core.cluster import labels as core
+from .._core.cluster.confidence import agreement
+from .._core.cluster.hierarchy import Tree
+from .._core.compute.runtime import info, one_thread, pick_device
+from .._core.embed.settings import settings_for
+from .._core.expression.cells import shuffled
 
 MAX_CLUSTERS = 2_000
 

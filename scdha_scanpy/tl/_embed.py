@@ -7,14 +7,21 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _keys
-from .._core.runtime import one_thread, pick_device
-from .._core.settings import Settings
-from .._core.stacking import RowStack
-from .._fields import Mask, Seed, as_seed, check_target, read_uns, write
-from .._provenance import row_tags
-from .._selection import Selection, allowed_genes, find_unusual, inputs_digest, open_for_fit, select
-from .._source import Source, refuse_flat
+from .._adata import keys as _keys
+from .._adata.fields import Mask, Seed, as_seed, check_target, read_uns, write
+from .._adata.provenance import row_tags
+from .._adata.selection import (
+    Selection,
+    allowed_genes,
+    find_unusual,
+    inputs_digest,
+    open_for_fit,
+    select,
+)
+from .._adata.source import Source, refuse_flat
+from .._core.compute.runtime import one_thread, pick_device
+from .._core.compute.stacking import RowStack
+from .._core.embed.settings import Settings
 
 
 def dha_embed(
@@ -84,8 +91,8 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
-    from .._core.embed import Encode, encode_all, fit_model
-    from .._model import pack
+    from .._adata.model import pack
+    from .._core.embed.model import Encode, encode_all, fit_model
 
     check_target(adata, key_added, copy)
     seed, device = as_seed(rng), pick_device(device)

@@ -3,11 +3,11 @@
 from anndata import AnnData
 from scipy import sparse
 
-from .. import _keys
-from .._core.runtime import one_thread, pick_device
-from .._core.stacking import stack_rows
-from .._fields import Mask, Seed, as_seed, check_target, whole_number, write
-from .._selection import open_for_fit, select
+from .._adata import keys as _keys
+from .._adata.fields import Mask, Seed, as_seed, check_target, whole_number, write
+from .._adata.selection import open_for_fit, select
+from .._core.compute.runtime import one_thread, pick_device
+from .._core.compute.stacking import stack_rows
 
 
 def dha_filter(

@@ -2,12 +2,12 @@
 
 from anndata import AnnData
 
-from .. import _keys
-from .._core.cells import shuffled
-from .._core.runtime import one_thread, pick_device
-from .._embedding import read_embedding, stamp
-from .._fields import Seed, as_seed, check_target, one_of, write
-from .._selection import MIN_CELLS
+from .._adata import keys as _keys
+from .._adata.embedding import read_embedding, stamp
+from .._adata.fields import Seed, as_seed, check_target, one_of, write
+from .._adata.selection import MIN_CELLS
+from .._core.compute.runtime import one_thread, pick_device
+from .._core.expression.cells import shuffled
 
 
 def dha_layout(
@@ -54,7 +54,7 @@ def dha_layout(
     >>> adata.obsm["X_dha_2d"].shape
     (700, 2)
     """
-    from .._core.layout import RECIPES, lay_out
+    from .._core.layout.fit import RECIPES, lay_out
 
     check_target(adata, key_added, copy)
     seed, device = as_seed(rng), pick_device(device)

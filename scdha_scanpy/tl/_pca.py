@@ -2,11 +2,11 @@
 
 from anndata import AnnData
 
-from .. import _keys
-from .._core.pca import fit_pca
-from .._dense import DenseRows, count_or_share, input_params
-from .._fields import Mask, Seed, as_seed, check_target, masked_columns, read_layer, write
-from .._provenance import row_tags
+from .._adata import keys as _keys
+from .._adata.dense import DenseRows, count_or_share, input_params
+from .._adata.fields import Mask, Seed, as_seed, check_target, masked_columns, read_layer, write
+from .._adata.provenance import row_tags
+from .._core.waveforms.components import fit_pca
 
 
 def pca_embed(

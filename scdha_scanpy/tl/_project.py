@@ -3,12 +3,12 @@
 import numpy as np
 from anndata import AnnData
 
-from .. import _keys
-from .._core.runtime import one_thread, pick_device
-from .._embedding import current_record, read_obsm
-from .._fields import Seed, as_seed, check_target, write
-from .._provenance import digest, row_tags
-from .._source import refuse_flat
+from .._adata import keys as _keys
+from .._adata.embedding import current_record, read_obsm
+from .._adata.fields import Seed, as_seed, check_target, write
+from .._adata.provenance import digest, row_tags
+from .._adata.source import refuse_flat
+from .._core.compute.runtime import one_thread, pick_device
 
 _FRAME_CELLS = 10_000  # of the reference, whose principal axes the search uses
 
@@ -69,10 +69,10 @@ def dha_project(
     >>> query.obsm["X_dha_ref"].shape
     (200, 132)
     """
-    from .._core.embed import encode_all
-    from .._core.layout import place
-    from .._core.projection import compactor
-    from .._transfer import open_query, saved_space
+    from .._adata.transfer import open_query, saved_space
+    from .._core.compute.pca import compactor
+    from .._core.embed.model import encode_all
+    from .._core.layout.fit import place
 
     check_target(adata, key_added, copy)
     seed, device = as_seed(rng), pick_device(device)

@@ -6,11 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys
-from .._core.cells import shuffled
-from .._core.pseudotime import trace
-from .._core.runtime import info, one_thread, pick_device
-from .._embedding import (
+from .._adata import keys as _keys
+from .._adata.embedding import (
     Restriction,
     as_names,
     in_groups,
@@ -19,8 +16,11 @@ from .._embedding import (
     restriction_params,
     stamp,
 )
-from .._fields import Seed, as_seed, check_target, suggest, write
-from .._selection import MIN_CELLS
+from .._adata.fields import Seed, as_seed, check_target, suggest, write
+from .._adata.selection import MIN_CELLS
+from .._core.compute.runtime import info, one_thread, pick_device
+from .._core.expression.cells import shuffled
+from .._core.trajectory.pseudotime import trace
 
 
 def dha_pseudotime(

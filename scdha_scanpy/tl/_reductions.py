@@ -9,14 +9,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .. import _keys, tl
-from .._core.knn_search import score_knn
-from .._core.pca import Components, fit_pca
-from .._core.runtime import info, progress, spans
-from .._core.shallow import SCHEDULES, fit_shallow
-from .._core.splits import holdout, sample_rows
-from .._dense import DenseRows, count_or_share, input_params
-from .._fields import (
+from .. import tl
+from .._adata import keys as _keys
+from .._adata.dense import DenseRows, count_or_share, input_params
+from .._adata.fields import (
     Mask,
     check_target,
     masked_columns,
@@ -26,8 +22,13 @@ from .._fields import (
     whole_number,
     write,
 )
-from .._matrix import Matrix
-from .._provenance import digest
+from .._adata.matrix import Matrix
+from .._adata.provenance import digest
+from .._core.compute.runtime import info, progress, spans
+from .._core.waveforms.components import Components, fit_pca
+from .._core.waveforms.shallow import SCHEDULES, fit_shallow
+from .._core.waveforms.splits import holdout, sample_rows
+from .._core.waveforms.tune_knn import score_knn
 
 _BUILT_IN = ("unreduced", "pca", "shallow", "dha")
 _SMALLER = "Lower `max_cells` or pass `mask_var`."

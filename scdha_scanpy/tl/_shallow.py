@@ -8,10 +8,9 @@ from typing import Any, Literal
 
 from anndata import AnnData
 
-from .. import _keys
-from .._core.shallow import SCHEDULES, fit_shallow
-from .._dense import DenseRows, input_params
-from .._fields import (
+from .._adata import keys as _keys
+from .._adata.dense import DenseRows, input_params
+from .._adata.fields import (
     Mask,
     Seed,
     as_seed,
@@ -22,7 +21,8 @@ from .._fields import (
     whole_number,
     write,
 )
-from .._provenance import row_tags
+from .._adata.provenance import row_tags
+from .._core.waveforms.shallow import SCHEDULES, fit_shallow
 
 MODEL_FORMAT = 1
 

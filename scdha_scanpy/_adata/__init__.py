@@ -1,0 +1,1 @@
+"""Between AnnData and arrays: reading matrices, matching genes, provenance and writing."""

@@ -1,0 +1,79 @@
+"""The stored form of a trained model: plain arrays in `uns`, with a version and a checksum."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from .._core.embed.model import Model
+from .._core.embed.vae import Encoder
+from .._core.expression.gene_stats import column_sums
+from .._core.expression.normalize import Scaling
+from .genes import other_names
+from .provenance import digest
+from .source import Source
+
+FORMAT = 1
+_ENCODER = [field.name for field in fields(Encoder)]
+_ARRAYS = [
+    *("all_genes", "other_names", "gene_shares", "positions", "scaling"),
+    *("centre", "basis", "landmarks", *_ENCODER),
+]
+
+
+@dataclass(frozen=True)
+class Saved:
+    model: Model
+    scaling: Scaling
+    names: list[np.ndarray]  # of all the reference's genes: var_names, then any other kind
+    shares: np.ndarray  # each gene's share of the reference's molecules
+    positions: np.ndarray  # the model's genes among them
+
+
+def pack(model: Model, source: Source, genes: np.ndarray) -> dict[str, Any]:
+    read, sample = source.cells.read, source.cells.sample[:1_000]
+    sample.data = read.scaling.linear(sample.data)
+    totals = np.abs(column_sums(sample)[read.columns]) + 1e-30
+    others = other_names(source.var)
+    stored = {
+        "all_genes": source.genes,
+        "other_names": others[0][read.columns] if others else np.array([""], dtype=object),
+        "gene_shares": totals / totals.sum(),
+        "positions": genes.astype(np.int64),
+        "scaling": np.array([read.scaling.depth, read.scaling.log], np.float64),
+        "centre": model.centre,
+        "basis": model.basis,
+        "landmarks": model.landmarks,
+        **vars(model.encoder),
+    }
+    checksum = digest(*(stored[name] for name in _ARRAYS))
+    return {"format_version": FORMAT, "genes": source.genes[genes], "checksum": checksum, **stored}
+
+
+def unpack(stored: Any, where: str) -> Saved:
+    version = stored.get("format_version") if isinstance(stored, Mapping) else None
+    if isinstance(version, int | np.integer) and version > FORMAT:
+        raise ValueError(
+            f"{where} is in format {version}, and this scdha_scanpy reads up to format {FORMAT}. "
+            "Upgrade scdha_scanpy."
+        )
+    if (
+        version != FORMAT
+        or any(name not in stored for name in ("genes", *_ARRAYS))
+        or digest(*(stored[name] for name in _ARRAYS)) != stored.get("checksum")
+        or not np.array_equal(stored["genes"], stored["all_genes"][stored["positions"]])
+    ):
+        raise ValueError(
+            f"{where} is damaged: parts are missing or have changed since training. Get the "
+            "file again, or run tl.dha_embed on the reference."
+        )
+    encoder = Encoder(*(stored[name] for name in _ENCODER))
+    names = [np.asarray(stored[name], dtype=object) for name in ("all_genes", "other_names")]
+    return Saved(
+        Model(stored["centre"], stored["basis"], encoder, stored["landmarks"]),
+        Scaling(depth=float(stored["scaling"][0]), log=bool(stored["scaling"][1])),
+        [kind for kind in names if len(kind) == len(names[0])],
+        stored["gene_shares"],
+        stored["positions"],
+    )

@@ -1,0 +1,138 @@
+"""The gene selection that `dha_filter` makes and `dha_embed` uses, and the fields it fills."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+from .._core.compute.stacking import csr
+from .._core.embed.settings import PRESETS, Settings, settings_for
+from .._core.expression.cells import Cells
+from .._core.expression.gene_stats import top_genes
+from .._core.expression.rare import unusual_cells
+from . import keys as _keys
+from .fields import Mask, masked_columns, one_of
+from .genes import positions_in
+from .provenance import digest
+from .source import Source, gene_names, open_source, refuse_flat
+
+MIN_CELLS = 3
+
+
+def open_for_fit(
+    adata: AnnData, preset: str, transform: str | None, key_added: str, **options: Any
+) -> tuple[Source, Settings]:
+    """Check that a model can be fitted, and draw the even part of its sample."""
+    one_of("preset", preset, PRESETS)
+    if adata.n_obs < MIN_CELLS:
+        raise ValueError(
+            f"The AnnData has {adata.n_obs} cell(s), and a model needs at least {MIN_CELLS}. "
+            "To label a few cells from a reference, use tl.dha_classify."
+        )
+    if options["layer"] in (_keys.LAYER, key_added) and options["layer"] in adata.layers:
+        raise ValueError(
+            f"layers[{options['layer']!r}] is where scDHA shows its own scaled values. Pass the "
+            "`layer` with expression, or a `key_added` that differs from it."
+        )
+    settings = settings_for(preset, adata.n_obs)
+    size = settings.pool if adata.n_obs <= settings.pool else settings.pool - settings.unusual
+    source = open_source(adata, transform=transform or settings.transform, size=size, **options)
+    refuse_flat(adata, source.cells.flat_rows())
+    return source, settings
+
+
+@dataclass(frozen=True)
+class Selection:
+    source: Source
+    genes: np.ndarray  # ascending positions among `source.genes`
+    cells: Cells  # the source's, with the unusual ones added to its sample
+    record: dict[str, Any]  # what goes to `uns`
+
+    def var(self, adata: AnnData, stem: str) -> dict[str, np.ndarray]:
+        places = var_positions(adata, self.source)
+        score = np.full(adata.n_vars + 1, np.nan, np.float32)  # the last takes genes not in var
+        score[places] = self.record["scores"]
+        selected = np.isin(np.arange(adata.n_vars), places[self.genes])
+        return {_keys.score(stem): score[:-1], _keys.selected(stem): selected}
+
+    def spread(self, adata: AnnData) -> Callable[[sparse.csr_array], sparse.csr_array]:
+        """Takes a block of the selected genes' values to one over all of `var`."""
+        return partial(spread_over_var, var_positions(adata, self.source)[self.genes], adata.n_vars)
+
+
+def spread_over_var(places: np.ndarray, width: int, block: sparse.csr_array) -> sparse.csr_array:
+    """`block` with each column moved to its place. A place of -1 drops it."""
+    if (places < 0).any():
+        block, places = block[:, places >= 0], places[places >= 0]
+    out = csr(block.data.copy(), places.astype(np.int32).take(block.indices), block.indptr, width)
+    out.sort_indices()  # seldom any work: choosing genes leaves each row in its stored order
+    return out
+
+
+def var_positions(adata: AnnData, source: Source) -> np.ndarray:
+    """Where each of `source.genes` is in `adata.var`, or -1 for genes that only `.raw` has."""
+    columns = source.cells.read.columns
+    if not source.params["use_raw"]:
+        return columns
+    return positions_in(gene_names(adata.var), gene_names(source.var))[columns]
+
+
+def allowed_genes(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
+    """The positions among `source.genes` that `mask_var` leaves."""
+    if mask_var is None:
+        return np.arange(len(source.genes))
+    columns = np.arange(adata.n_vars)[masked_columns(adata, mask_var)]
+    genes = np.flatnonzero(np.isin(var_positions(adata, source), columns))
+    if len(genes) < 2:
+        raise ValueError(f"`mask_var` leaves {len(genes)} gene(s). It must leave at least 2.")
+    return genes
+
+
+def inputs_digest(adata: AnnData, source: Source, preset: str) -> str:
+    """Changes when the cells, genes, batches, matrix or way of reading it change."""
+    probe = source.probe[:, source.cells.read.columns].sorted_indices()
+    options = [preset, *map(str, source.params.values())]
+    return digest(adata.obs_names, source.genes, source.cells.batches, options, probe.data)
+
+
+def find_unusual(source: Source, settings: Settings) -> np.ndarray:
+    room = min(settings.pool, source.matrix.shape[0]) - len(source.cells.index)
+    return unusual_cells(source.cells, room) if room else np.empty(0, np.intp)
+
+
+def select(
+    adata: AnnData,
+    source: Source,
+    settings: Settings,
+    params: dict[str, Any],
+    mask_var: Mask,
+    device: str,
+) -> Selection:
+    """Train the gene filter. `params` has "n_top_genes", "preset" and "rng"."""
+    from .._core.expression.gene_filter import score_genes
+
+    allowed = allowed_genes(adata, source, mask_var)
+    unusual = find_unusual(source, settings)
+    rng = np.random.default_rng([params["rng"], 1])
+    scores = np.zeros(len(source.genes), np.float32)
+    cells = source.cells.with_rows(unusual)
+    count = params["n_top_genes"]
+    scores[allowed], losses = score_genes(
+        lambda some: cells.pool(allowed[some]), cells.stats(allowed), count, settings, rng, device
+    )
+    genes = allowed[top_genes(scores[allowed], count)]
+    record = {
+        "params": {**source.params, **params},
+        "inputs": inputs_digest(adata, source, params["preset"]),
+        "genes": source.genes[genes],
+        "positions": genes,
+        "scored_genes": source.genes,
+        "scores": scores,
+        "losses": losses,
+        "unusual_cells": unusual,
+    }
+    return Selection(source, genes, cells, record)

@@ -1,0 +1,1 @@
+"""The cluster tree, its cuts and their confidence."""

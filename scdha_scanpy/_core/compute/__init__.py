@@ -1,0 +1,1 @@
+"""Threads, memory, blocks of rows, PCA and the training loop."""

@@ -1,0 +1,1 @@
+"""The variational ensemble, its input and batch alignment."""

@@ -1,0 +1,1 @@
+"""Units, normalisation, the sample, gene statistics, the gene filter and markers."""

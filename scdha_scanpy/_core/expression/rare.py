@@ -1,0 +1,70 @@
+"""Finding the cells that an even sample of a large matrix fails to describe."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..neighbors.graph import unit_rows
+from .cells import Cells, Reader
+from .gene_stats import MEAN_FLOOR, excess_variance, top_genes
+
+_GENES, _COMPONENTS, _FIT_CELLS = 1_500, 24, 2_000
+_DEPTH_BINS, _REGIONS = 10, 12
+
+
+def unusual_cells(cells: Cells, count: int) -> np.ndarray:
+    """The `count` unsampled rows that lie farthest off, or out along, the sample's components.
+
+    The sample holds too few cells of a rare type to learn it from. Cells compete only with
+    others of their batch and depth, or the shallowest would always win. They also compete within
+    their region, where a rare subtype stands out from its parent though not from the whole.
+    """
+    from sklearn.cluster import kmeans_plusplus
+    from sklearn.utils.extmath import randomized_svd
+
+    stats = cells.stats()
+    merit = excess_variance(stats.mean, stats.variance) / (stats.mean + MEAN_FLOOR)
+    genes = top_genes(merit, _GENES)
+    mean, scale = stats.mean[genes], (stats.mean[genes] + MEAN_FLOOR) ** -0.25
+    data = (cells.first(_FIT_CELLS).pool(genes)[0].toarray() - mean) * scale
+    size = min(_COMPONENTS, len(genes) // 2)
+    left, strength, axes = randomized_svd(data, size, n_iter=2, random_state=0)
+    # A few of the sampled cells, spread far apart, are the centres of the regions.
+    regions = kmeans_plusplus(unit_rows(left * strength), _REGIONS, random_state=0)[0].T
+    work = partial(_misfit, cells.read, genes, mean, scale, axes.T, strength + 1e-6, regions)
+    found = cells.matrix.stack(work, "Looking for rare cells")
+    region, detected = found[:, 2:].T
+    edges = np.quantile(detected, np.arange(1, _DEPTH_BINS) / _DEPTH_BINS)
+    peers = cells.batches * _DEPTH_BINS + np.searchsorted(edges, detected)
+    misfit = pd.DataFrame(found[:, :2])
+    overall = misfit.groupby(peers).rank(pct=True).max(axis=1)
+    local = misfit[0].groupby([peers, region]).rank(pct=True)
+    rank = np.maximum(overall.to_numpy(), local.to_numpy())
+    rank[cells.index] = -1
+    best = np.lexsort((-found[:, 0], -rank))[:count]
+    return best[rank[best] >= 0]
+
+
+def _misfit(
+    read: Reader,
+    genes: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    axes: np.ndarray,
+    strength: np.ndarray,
+    regions: np.ndarray,
+    block: sparse.csr_array,
+    rows: slice,
+) -> np.ndarray:
+    values = read(block, genes)[0].toarray()
+    values *= scale
+    size = np.einsum("ij,ij->i", values, values) + 1e-9
+    values -= mean * scale
+    scores = values @ axes
+    along, region = np.square(scores), (scores @ regions).argmax(axis=1)
+    left = np.einsum("ij,ij->i", values, values) - along.sum(axis=1)
+    return np.column_stack(
+        [left / size, along @ strength**-2 / size, region, np.diff(block.indptr)]
+    )

@@ -1,0 +1,1 @@
+"""Nearest-neighbour search, graphs, landmarks and votes."""

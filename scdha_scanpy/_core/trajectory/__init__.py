@@ -1,0 +1,1 @@
+"""Pseudotime, lineages and their genes."""

@@ -1,0 +1,1 @@
+"""PCA against a shallow autoencoder, by kNN accuracy."""

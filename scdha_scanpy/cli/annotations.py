@@ -1,0 +1,64 @@
+"""Reading a table of cells, such as their batches, stages or labels, from CSV or TSV."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from .tables import MISSING, find_layout, read_chunks
+
+
+def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> pd.DataFrame:
+    """The table's columns as text categories, in the order of `cells`.
+
+    `keys` are the columns that the job will group by. Their letter case need not match.
+    """
+    layout = find_layout(path)
+    with read_chunks(path, layout, as_text=True) as chunks:
+        table = pd.concat(chunks)
+    if not isinstance(table.index, pd.RangeIndex):
+        raise ValueError(f"{path} has rows that are longer than its header. Check its quoting.")
+    table = table.apply(lambda text: text.fillna("").str.replace("\xa0", " ").str.strip())
+    table = _by_cell(table[(table != "").any(axis=1)], cells, path)
+    table.columns = pd.Index([layout.header[column] for column in table.columns], dtype=object)
+    if (table.loc[:, table.columns == ""] != "").to_numpy().any():
+        raise ValueError(f"{path} has values in a column with no name. Name or remove it.")
+    table = table.loc[:, table.columns != ""]
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"{path} lists the column {twice!r} twice. Keep one.")
+    table = table.astype(object).mask(table.isin(MISSING)).astype("category")
+    for key in keys:
+        alike = [name for name in table.columns if name.casefold() == key.casefold()]
+        if len(alike) == 1:
+            table = table.rename(columns={alike[0]: key})
+        if key in table:
+            _refuse_two_spellings(table[key], path)
+    return table
+
+
+def _by_cell(table: pd.DataFrame, cells: pd.Index, path: Path) -> pd.DataFrame:
+    """The rows of `cells`, found by the first column that names most of them."""
+    column = max(table.columns, key=lambda column: cells.isin(table[column]).sum())
+    table = table[table[column].isin(cells)].set_index(column)
+    if table.index.has_duplicates:
+        twice = table.index[table.index.duplicated()][0]
+        raise ValueError(f"{path} lists the cell {twice!r} twice. Keep one.")
+    if len(absent := cells.difference(table.index)):
+        raise ValueError(
+            f"{path} has no row for {len(absent)} cell(s), such as {absent[0]!r}. One column must "
+            "name every cell, under a header row; leave a value empty where it is not known."
+        )
+    return table.loc[cells]
+
+
+def _refuse_two_spellings(column: pd.Series, path: Path) -> None:
+    """A name in another letter case may be a slip, or may be another group."""
+    names = pd.Series(column.cat.categories, dtype=object)
+    plain = names.str.normalize("NFKC").str.casefold().str.rstrip(".").str.split().str.join(" ")
+    if plain.duplicated().any():
+        first, second, *_ = names[plain == plain[plain.duplicated()].iloc[0]]
+        raise ValueError(
+            f"{path} has both {first!r} and {second!r} in the column {column.name!r}. Spell them "
+            "alike if they are one group, or rename one if they are two."
+        )

@@ -1,0 +1,37 @@
+import pytest
+
+from scdha_scanpy._core.compute import memory
+
+GROUPS = {
+    "v2, limited by a parent": (
+        "0::/job/step",
+        {
+            "job/memory.max": "5000",
+            "job/memory.stat": "anon 1200\nfile 3000",
+            "job/step/memory.max": "max",
+            "job/step/memory.stat": "anon 900\nfile 3000",
+        },
+    ),
+    "v1, in a container that sees its group as the root": (
+        "5:cpu,cpuacct:/docker/abc\n4:memory:/docker/abc\n0::/",
+        {
+            "memory/memory.limit_in_bytes": "5000",
+            "memory/memory.stat": "total_cache 3000\ntotal_rss 1200",
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", GROUPS)
+def test_a_containers_limit_counts_and_its_cached_files_do_not(tmp_path, monkeypatch, kind):
+    membership, files = GROUPS[kind]
+    for name, text in {"cgroup": membership, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path)
+
+    assert memory.free_memory() == 3800
+    memory.require_memory(3800, "This", "")
+    with pytest.raises(MemoryError, match=r"That needs.*Use less"):
+        memory.require_memory(3801, "That", "Use less.")

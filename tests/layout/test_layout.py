@@ -1,0 +1,138 @@
+import anndata as ad
+import numpy as np
+import pytest
+import torch
+from scipy import special, stats
+from scipy.spatial.distance import cdist
+from shapes import REP, blobs, wrap
+from sklearn.metrics import silhouette_score
+
+import scdha_scanpy as sd
+from benchmarks.common import knn_accuracy
+from scdha_scanpy._core.layout import fit as layout
+
+
+def paper_probabilities(distances):
+    n = len(distances)
+    others = distances[~np.eye(n, dtype=bool)].reshape(n, n - 1)
+    return special.softmax(-stats.zscore(np.log(others), axis=1), axis=1)
+
+
+def test_targets_follow_the_papers_formula():
+    points = np.random.default_rng(0).normal(size=(20, 5)).astype(np.float32)
+    found = layout.targets(torch.from_numpy(points), layout.RECIPES["paper"]).numpy()
+    expected = paper_probabilities(cdist(points, points))
+    np.testing.assert_allclose(np.sort(found), np.sort(expected), rtol=1e-3)
+    np.testing.assert_allclose(found[-1], expected[-1], rtol=1e-3)
+
+
+def test_the_papers_preset_records_the_divergence_of_its_map():
+    adata = blobs([20, 20, 20])
+    sd.tl.dha_layout(adata, preset="paper", **REP)
+    points, spots = adata.obsm["X_shape"], adata.obsm["X_dha_2d"]
+    p = paper_probabilities(cdist(points, points))
+    q = paper_probabilities(1 + cdist(spots, spots, "sqeuclidean"))
+    losses = adata.uns["dha_2d"]["losses"]
+    assert losses[-1] == pytest.approx(special.rel_entr(p, q).sum(axis=1).mean(), rel=0.01)
+    assert losses[-1] < losses[0]
+
+
+def test_the_map_separates_what_pca_cannot():
+    adata = blobs([90, 70, 50, 40, 30, 30, 20, 20])
+    sd.tl.dha_layout(adata, **REP)
+    centred = adata.obsm["X_shape"] - adata.obsm["X_shape"].mean(axis=0)
+    flat = centred @ np.linalg.svd(centred)[2][:2].T
+    assert silhouette_score(flat, adata.obs["kind"]) < 0.5
+    assert silhouette_score(adata.obsm["X_dha_2d"], adata.obs["kind"]) > 0.8
+
+
+def test_cells_beyond_the_landmarks_join_their_type_even_a_rare_one():
+    adata = blobs([3000, 2000, 985, 15])
+    recipe = layout.Recipe(landmarks=300)
+    spots, _ = layout.lay_out(adata.obsm["X_shape"], np.arange(6000), recipe, 0)
+    assert knn_accuracy(spots, adata.obs["kind"]) == 1
+
+
+def test_a_cell_between_islands_is_placed_on_one_whatever_its_company():
+    rng = np.random.default_rng(0)
+    side = np.repeat([-1.0, 1.0], 50)[:, None]
+    points = (side + rng.normal(0, 0.05, (100, 3))).astype(np.float32)
+    spots = 100 * side + rng.normal(size=(100, 2))
+    between = rng.normal(0, 0.02, (200, 3)).astype(np.float32)
+    placed = layout.place(points, spots, between)
+    assert abs(placed).min() > 95
+    np.testing.assert_allclose(layout.place(points, spots, between[7:8]), placed[7:8], atol=1e-3)
+    np.testing.assert_allclose(layout.place(points, spots, points), spots, atol=0.05)
+
+
+def test_the_seed_decides_the_map_and_the_order_of_cells_does_not():
+    adata = blobs([30, 30])
+    first = sd.tl.dha_layout(adata, copy=True, key_added="map", **REP).obsm["X_map"]
+    backwards = sd.tl.dha_layout(adata[::-1], copy=True, **REP).obsm["X_dha_2d"]
+    np.testing.assert_array_equal(first, backwards[::-1])
+    assert (sd.tl.dha_layout(adata, copy=True, rng=1, **REP).obsm["X_dha_2d"] != first).any()
+    assert list(adata.obsm) == ["X_shape"]
+
+
+@pytest.mark.parametrize(
+    "points",
+    [np.eye(3), np.ones((20, 4)), np.eye(2).repeat(30, axis=0), np.arange(9.0)[:, None]],
+    ids=["three cells", "all equal", "duplicates", "one dimension"],
+)
+def test_degenerate_input_gives_finite_results(points):
+    adata = wrap(points)
+    sd.tl.dha_layout(adata, **REP)
+    sd.tl.dha_pseudotime(adata, "c0", **REP)
+    assert np.isfinite(adata.obsm["X_dha_2d"]).all()
+    expected = cdist(adata[["c0"]].obsm["X_shape"], adata.obsm["X_shape"])[0]
+    np.testing.assert_array_equal(adata.obs["dha_pseudotime"] < 1e-4, expected == 0)
+    assert adata.obs["dha_pseudotime"].max() == expected.any()
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_files_on_disk_give_the_same_results(tmp_path, lazy):
+    adata = blobs([30, 30])
+    adata.write_h5ad(path := tmp_path / "cells.h5ad")
+    stored = ad.experimental.read_lazy(path) if lazy else ad.read_h5ad(path, backed="r")
+    for one in (adata, stored):
+        sd.tl.dha_layout(one, **REP)
+        sd.tl.dha_pseudotime(one, "0", groupby="kind", **REP)
+    np.testing.assert_array_equal(stored.obsm["X_dha_2d"], adata.obsm["X_dha_2d"])
+    np.testing.assert_array_equal(stored.obs["dha_pseudotime"], adata.obs["dha_pseudotime"])
+    assert sd.pl.dha_pseudotime(stored, "kind", show=False).lines[-1].get_label() == "root"
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "error", "message"),
+    [
+        (2, REP, ValueError, "at least 3"),
+        (9, {}, KeyError, "tl.dha_embed"),
+        (9, {**REP, "preset": "fast"}, ValueError, "preset"),
+        (9, {**REP, "key_added": "shape"}, ValueError, "overwrite"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(cells, options, error, message):
+    adata = blobs([cells])
+    with pytest.raises(error, match=message):
+        sd.tl.dha_layout(adata, **options)
+    assert not adata.uns
+
+
+def test_an_interrupt_writes_nothing(monkeypatch):
+    def interrupt(*arguments, **options):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(layout, "train", interrupt)
+    adata = blobs([20])
+    with pytest.raises(KeyboardInterrupt):
+        sd.tl.dha_layout(adata, **REP)
+    assert not adata.uns
+    assert list(adata.obsm) == ["X_shape"]
+
+
+def test_real_types_stay_together(real):
+    adata = real("pollen")
+    sd.tl.dha_embed(adata)
+    sd.tl.dha_layout(adata)
+    assert knn_accuracy(adata.obsm["X_dha_2d"], adata.obs["label"]) > 0.92
+    assert silhouette_score(adata.obsm["X_dha_2d"], adata.obs["label"]) > 0.7

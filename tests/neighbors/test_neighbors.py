@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+import scanpy as sc
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from planted import blobs
+from sklearn.metrics import homogeneity_score, silhouette_score
+from sklearn.neighbors import NearestNeighbors
+
+import scdha_scanpy as sd
+from scdha_scanpy._core.neighbors import ivf as region_search
+from scdha_scanpy._core.neighbors import search as neighbors
+from scdha_scanpy._core.neighbors.search import nearest
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.integers(2, 80), st.integers(1, 20), st.booleans())
+def test_exact_search_matches_scikit_learn(seed, n, k, own):
+    points, queries = np.random.default_rng(seed).normal(100, 1, (2, n, 5)).astype(np.float32)
+    queries = None if own else queries
+    expected = NearestNeighbors(n_neighbors=min(k, n - own)).fit(points).kneighbors(queries)[0]
+    np.testing.assert_allclose(nearest(points, k, queries)[1], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize(("n", "k"), [(200, 1), (997, 5), (3_001, 14)])
+def test_exact_search_among_many_points_names_the_same_ones(n, k):
+    points = np.random.default_rng(n).normal(size=(n, 6)).astype(np.float32)
+    expected = NearestNeighbors(n_neighbors=k).fit(points).kneighbors()[1]
+    assert (nearest(points, k)[0] == expected).mean() > 0.999
+
+
+@pytest.mark.parametrize("own", [True, False], ids=["graph", "queries"])
+@pytest.mark.parametrize(
+    ("twins", "dimensions", "k"), [(0, 8, 15), (600, 8, 15), (0, 50, 15), (0, 3, 300)]
+)
+def test_approximate_search_finds_95_percent(monkeypatch, twins, dimensions, k, own):
+    points = blobs((3000, 2000, 990, 10), dimensions=dimensions).obsm["X_dha"].astype(np.float32)
+    points[:twins] = points[0]
+    queries = None if own else points[::4] + np.float32(0.1)
+    expected = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(queries)[0]
+    monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
+    monkeypatch.setattr(region_search, "_REGION_POINTS", 50)
+    monkeypatch.setattr(region_search, "_REGIONS_SEARCHED", 4)
+    monkeypatch.setattr(region_search, "_RANKS", 100_000)
+
+    index, distance = nearest(points, k, queries)
+
+    assert (distance <= expected[:, -1:] + 1e-3).mean() > 0.95
+    assert (np.diff(np.sort(index)) > 0).all()
+    assert not own or (index != np.arange(len(points))[:, None]).all()
+    true = np.linalg.norm(points[index] - (points if own else queries)[:, None], axis=2)
+    np.testing.assert_allclose(distance, true, atol=2e-2)
+
+
+def test_the_graph_is_scanpys_and_its_tools_work_on_it(embedded):
+    theirs = sc.pp.neighbors(embedded, use_rep="X_dha", copy=True)
+    sd.pp.dha_neighbors(embedded)
+    for key in ("connectivities", "distances"):
+        assert abs(embedded.obsp[key] - theirs.obsp[key]).sum() < 0.01 * theirs.obsp[key].sum()
+
+    sc.tl.leiden(embedded, resolution=3, flavor="igraph", n_iterations=2)
+    sc.tl.umap(embedded)
+    sc.tl.paga(embedded, groups="leiden")
+
+    assert homogeneity_score(embedded.obs["label"], embedded.obs["leiden"]) == pytest.approx(1)
+    assert silhouette_score(embedded.obsm["X_umap"], embedded.obs["label"]) > 0.6
+    kind = embedded.obs.groupby("leiden", observed=True)["label"].first().to_numpy()
+    first, second = embedded.uns["paga"]["connectivities"].nonzero()
+    assert len(first) > 0
+    assert (kind[first] == kind[second]).all()

@@ -1,0 +1,111 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from shapes import REP, fork, wrap
+
+import scdha_scanpy as sd
+from scdha_scanpy._core.trajectory.backbone import span
+
+TIME, BRANCH = "dha_pseudotime", "dha_pseudotime_branch"
+
+
+def test_distances_go_round_the_corner_and_beyond_the_tips():
+    centres = np.array([[0.0, 0], [4, 0], [4, 3]])
+    cells = np.array([[1, 0.2], [3, -0.1], [4.1, 2], [4, 5], [-1, 0]])
+    found = span(cells, centres).distances(np.array([0, 3]))
+    np.testing.assert_allclose(found, [[0, 2, 5, 8, 2], [8, 6, 3, 0, 10]], atol=1e-4)
+
+
+@pytest.mark.parametrize("n", [600, 9_000], ids=["all cells", "landmarks"])
+def test_a_fork_gives_its_times_and_branches(n):
+    obs = sd.tl.dha_pseudotime(fork(n), "c0", copy=True, **REP).obs
+    assert obs.loc["c0", TIME] == 0
+    assert obs[TIME].max() == 1
+    assert obs[TIME].corr(obs["time"]) > 0.98
+    assert list(obs[BRANCH].cat.categories) == ["trunk", "lineage 1", "lineage 2"]
+    shares = pd.crosstab(obs["part"], obs[BRANCH], normalize="index")
+    assert shares.max(axis=1).min() > 0.85
+    assert shares.idxmax(axis=1).is_unique
+    assert shares.loc["trunk"].idxmax() == "trunk"
+
+
+def test_a_spiral_is_followed_and_has_no_branches():
+    rng = np.random.default_rng(0)
+    angle = np.sqrt(np.linspace(4, 200, 1500))
+    points = angle[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    adata = wrap(points + rng.normal(0, 0.1, points.shape), length=angle**2)
+    sd.tl.dha_pseudotime(adata, "c0", **REP)
+    assert adata.obs[TIME].corr(adata.obs["length"]) > 0.99
+    assert set(adata.obs[BRANCH]) == {"trunk"}
+
+
+def test_an_island_is_ordered_and_reported_apart(tmp_path):
+    adata = fork(island=30)
+    sd.tl.dha_pseudotime(adata, "c0", **REP)
+    adata.write_h5ad(tmp_path / "cells.h5ad")
+    adata = ad.read_h5ad(tmp_path / "cells.h5ad")
+    obs, tree = adata.obs, pd.DataFrame(adata.uns[TIME]["tree"])
+    far = obs["part"] == "far"
+    assert ((obs[BRANCH] == "island 1") == far).all()
+    assert obs[TIME][far].min() > obs[TIME][~far].max()
+    (parent,) = tree["parent"][tree["across_gap"]]
+    assert tree["branch"][parent] == obs[BRANCH][obs["part"] == "a"].mode()[0]
+
+
+def test_a_few_doublets_do_not_bridge_a_gap():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(806, 10))
+    points[:, 0] += [*[0] * 400, *[30] * 400, *np.linspace(8, 22, 6)]
+    adata = wrap(points, part=np.repeat(["near", "far", "doublet"], [400, 400, 6]))
+    sd.tl.dha_pseudotime(adata, "c0", **REP)
+    on_island = adata.obs[BRANCH].str.startswith("island").groupby(adata.obs["part"]).mean()
+    assert (on_island["near"], on_island["far"]) == (0, 1)
+
+
+def test_a_group_starts_at_its_earliest_cell_despite_a_mislabelled_one():
+    adata = fork(island=5)
+    adata.obs["early"] = (adata.obs["time"] < 0.3) | (adata.obs_names == "c600")
+    sd.tl.dha_pseudotime(adata, "True", groupby="early", **REP)
+    first = adata.obs.loc[adata.uns[TIME]["root_cell"]]
+    assert first[TIME] == 0
+    assert first["time"] < 0.08
+    names = adata.obs_names[adata.obs["early"]]
+    by_name = sd.tl.dha_pseudotime(adata[::-1], names, copy=True, key_added="t", **REP)
+    np.testing.assert_array_equal(by_name.obs["t"][::-1], adata.obs[TIME])
+    assert "t_branch" in by_name.obs
+
+
+def test_restriction_leaves_the_others_out():
+    adata = fork()
+    sd.tl.dha_pseudotime(adata, "c0", restrict_to=("part", ["trunk", "a"]), **REP)
+    left_out = adata.obs["part"] == "b"
+    assert (adata.obs[[TIME, BRANCH]].isna().to_numpy() == left_out.to_numpy()[:, None]).all()
+    assert set(adata.obs[BRANCH].dropna()) == {"trunk"}
+
+
+@pytest.mark.parametrize(
+    ("root", "options", "error", "message"),
+    [
+        ("C10", {}, KeyError, "Did you mean 'c10'"),
+        ("trunk", {}, KeyError, "groupby"),
+        ("trunc", {"groupby": "part"}, KeyError, "Did you mean 'trunk'"),
+        ([], {}, ValueError, "empty"),
+        ("c0", {"restrict_to": ("part", ["a"])}, ValueError, "No root cell"),
+        ("c30", {"restrict_to": ("part", ["far"])}, ValueError, "at least 3"),
+    ],
+)
+def test_bad_roots_are_refused_and_nothing_is_written(root, options, error, message):
+    adata = fork(30, island=2)
+    with pytest.raises(error, match=message):
+        sd.tl.dha_pseudotime(adata, root, **options, **REP)
+    assert not adata.uns
+    assert TIME not in adata.obs
+
+
+def test_embryo_stages_are_ordered(real):
+    adata = real("yan")
+    sd.tl.dha_embed(adata)
+    sd.tl.dha_pseudotime(adata, "zygote", groupby="label")
+    assert adata.obs[TIME].corr(adata.obs["stage"]) ** 2 > 0.9
+    assert adata.obs.groupby("stage")[TIME].median().is_monotonic_increasing
