@@ -1,4 +1,4 @@
-"""Putting each cell on a log scale from 0 to 1."""
+"""Scaling each cell to one depth and taking the log; for the paper, also from 0 to 1."""
 
 import math
 from dataclasses import dataclass
@@ -9,11 +9,12 @@ from scipy import sparse
 
 @dataclass(frozen=True)
 class Scaling:
-    """The steps before min-max. A 0 skips its step."""
+    """The steps of normalisation, in order. A 0 skips its step."""
 
     base: float = 0.0  # undo log(x + 1) to this base
     depth: float = 0.0  # scale each cell to this total
     log: bool = False  # take log(x + 1)
+    minmax: bool = True  # stretch each cell from 0 to 1
 
     def linear(self, values: np.ndarray) -> np.ndarray:
         return np.exp(values * np.float32(math.log(self.base))) - 1 if self.base else values
@@ -44,23 +45,27 @@ def _columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.csr_ar
 def normalize(
     block: sparse.csr_array, scaling: Scaling, genes: np.ndarray | None = None
 ) -> tuple[sparse.csr_array, np.ndarray]:
-    """The 0-to-1 values in the columns `genes`, and which cells are flat (empty or constant).
+    """The normalised values in the columns `genes`, and which cells are flat (empty or constant).
 
     Totals and ranges come from all columns. Every step keeps the order of a cell's values, so
     the range is found first and the logarithm is taken only where it is needed.
     """
-    if block.nnz and block.data.min() < 0:
-        if scaling != Scaling():
+    if negative := bool(block.nnz and block.data.min() < 0):
+        if scaling.base or scaling.depth or scaling.log:
             raise ValueError(
                 "The matrix has negative values, so it is not expression. Pass the `layer` with "
                 "counts or log-normalised values, or transform='none' to take it as it is."
             )
-        dense = block.toarray()
-        block = sparse.csr_array(dense - dense.min(axis=1, keepdims=True))
+        if scaling.minmax:
+            dense = block.toarray()
+            block = sparse.csr_array(dense - dense.min(axis=1, keepdims=True))
     values, ends = scaling.linear(block.data), block.indptr
     high = reduce_rows(np.maximum, values, ends)
     full = np.diff(ends) == block.shape[1]
     low = reduce_rows(np.minimum, values, ends) * full if full.any() else np.zeros_like(high)
+    flat = high == low
+    if negative:  # a row of zeros and negatives has a largest value of 0 too
+        flat &= reduce_rows(np.minimum, values, ends) == low
     factor = np.ones_like(high)
     if scaling.depth:
         # Summed in float64, so that the order of the genes cannot change the result.
@@ -74,8 +79,9 @@ def normalize(
         for array in (low, high, out.data):
             array += 1
             np.log(array, out=array)  # several times faster than log1p
-    if full.any():
-        out.data -= np.repeat(low, lengths)
-    flat = high <= low
-    out.data /= np.repeat(np.where(flat, np.float32(1), high - low), lengths)
+    if scaling.minmax:
+        if full.any():
+            out.data -= np.repeat(low, lengths)
+        flat |= high <= low
+        out.data /= np.repeat(np.where(flat, np.float32(1), high - low), lengths)
     return out, flat
