@@ -23,14 +23,14 @@ LABEL = "obs/dha_label obs/dha_label_confidence obs/dha_label_novel obs/dha_labe
 WRITES = {
     "dha_normalize": "layers/dha uns/dha_normalize",
     "dha_neighbors": "obsp/distances obsp/connectivities uns/neighbors",
-    "zscore_rows": "layers/zscore",
+    "zscore_rows": "layers/zscore uns/zscore",
     "dha_filter": FILTER,
     "dha_embed": f"{FILTER} obsm/X_dha uns/dha",
     "dha_cluster": "obs/dha_cluster obs/dha_cluster_confidence uns/dha_cluster",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
     "dha_pseudotime": "obs/dha_pseudotime obs/dha_pseudotime_branch uns/dha_pseudotime",
     "dha_classify": f"{LABEL} obsm/dha_label_probabilities uns/dha_label",
-    "dha_project": "obsm/X_dha_ref uns/dha_ref",
+    "dha_project": "obsm/X_dha_ref obs/dha_ref_space uns/dha_ref",
     "pca_embed": "obsm/X_pcs uns/pcs",
     "shallow_embed": "obsm/X_shallow uns/shallow",
     "compare_reductions": "uns/reductions",
@@ -131,6 +131,57 @@ def test_key_added_names_every_field_and_old_colours_go(name, call, adata):
     assert len(added) == len(WRITES[name].split())
     assert all("mine" in key for key in added)
     assert ("mine_colors" in adata.uns) == ("mine" not in adata.obs)
+
+
+def plant(adata, field):
+    """Give the user a field of this name."""
+    slot, key = field.split("/")
+    shapes = {"obs": adata.n_obs, "var": adata.n_vars, "obsm": (adata.n_obs, 2), "uns": 1}
+    shapes |= {"layers": adata.shape, "obsp": (adata.n_obs, adata.n_obs)}
+    getattr(adata, slot)[key] = np.full(shapes[slot], 7.0)
+
+
+def test_a_call_refuses_at_once_to_replace_the_users_fields(name, call, adata, monkeypatch):
+    added = set(fields(call(adata, key_added="mine", copy=True))) - set(fields(adata))
+    monkeypatch.delattr("scdha_scanpy._adata.matrix.Matrix.map")
+    for field in added - {"obsp/mine_distances", "obsp/mine_connectivities"}:
+        own = adata.copy()
+        plant(own, field)
+        before = fields(own.copy())
+        with pytest.raises(ValueError, match=rf"{field.split('/')[1]}'\] is not from.*key_added"):
+            call(own, key_added="mine")
+        assert_same(fields(own), before)
+
+
+def test_a_call_refuses_to_replace_another_functions_result(name, call, adata):
+    other = sd.tl.shallow_embed if name == "pca_embed" else sd.tl.pca_embed
+    record = next(f for f in WRITES[name].split()[::-1] if f.startswith("uns/"))
+    other(adata, key_added=record.removeprefix("uns/"))
+    with pytest.raises(ValueError, match=f"was written by tl.{other.__name__}"):
+        call(adata)
+
+
+@pytest.mark.parametrize("uns_merge", [None, "same"])
+def test_a_call_replaces_its_own_fields_also_after_concat(name, call, adata, uns_merge):
+    call(adata)
+    halves = [adata[:100], adata[100:]]
+    joined = ad.concat(halves, merge="same", uns_merge=uns_merge, pairwise=True)
+    if name in ON_EMBEDDING:
+        joined.uns["dha"] = adata.uns["dha"]
+    call(joined)
+    for field in WRITES[name].split():
+        assert_same(fields(joined)[field], fields(adata)[field])
+    record = joined.uns[WRITES[name].split()[-1].removeprefix("uns/")]["provenance"]
+    assert record["tool"].endswith(name)
+    assert set(record["fields"]) == set(WRITES[name].split())
+
+
+def test_a_view_becomes_its_own_object_and_spares_its_parent(name, call, adata):
+    before, view = fields(adata.copy()), adata[10:]
+    call(view)
+    assert not view.is_view
+    assert set(WRITES[name].split()) <= set(fields(view))
+    assert_same(fields(adata), before)
 
 
 def test_bad_input_leaves_the_anndata_as_it_was(name, call, adata):

@@ -1,4 +1,4 @@
-"""Reading an embedding from `obsm`, and refusing results that no longer belong to the cells."""
+"""Reading an embedding from `obsm`, and the cells of it that a call is restricted to."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from scipy import sparse
 
 from . import keys as _keys
-from .fields import read_column, read_uns, suggest
-from .provenance import row_tags
+from .fields import loaded, read_column, read_uns, suggest
+from .hashes import as_rows, digest, row_tags
+from .provenance import covers, results
+from .unrecorded import is_ensemble
 
 Restriction = tuple[str, Any] | None
+_EMBEDDERS = ("tl.dha_embed", "tl.dha_project")
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,7 @@ def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.n
         raise KeyError(
             f"{owner}.obsm has no {key!r}. {suggest(key, adata.obsm)} Run `{tool}` first."
         )
-    stored = adata.obsm[key]
-    points = np.asarray(stored.toarray() if sparse.issparse(stored) else stored)
+    points = as_rows(loaded(adata.obsm[key]))
     if (
         points.dtype.kind not in "biuf"
         or not points.size
@@ -38,67 +39,42 @@ def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.n
             f"{owner}.obsm[{key!r}] must hold finite numbers for every cell, and it does not. "
             f"Compute it again on all these cells (`{tool}`)."
         )
-    return points.astype(np.float32, copy=False).reshape(len(points), -1)
+    # torch takes neither negative strides, as in Scanpy's dense PCA, nor read-only memory.
+    return np.require(points, np.float32, ["C", "W", "A", "E"])
 
 
 def read_embedding(adata: AnnData, use_rep: str, owner: str = "adata") -> Embedding:
     """`obsm[use_rep]`. An ensemble must come from one training, since each has its own axes."""
     points = read_obsm(adata, use_rep, "tl.dha_embed", owner)
-    if not _is_ensemble(points):
+    if not is_ensemble(points):
         return Embedding(points, 1, {})
-    tags = row_tags(points)
-    for key in sorted(adata.uns, key=lambda key: key != _keys.stem_of(use_rep)):
-        if isinstance(adata.uns[key], Mapping) and "cell_tags" in adata.uns[key]:
-            record = read_uns(adata, key)
-            if "n_members" in record["params"] and _covers(record["cell_tags"], tags):
-                return Embedding(points, int(record["params"]["n_members"]), record)
+    members, stem = round(float(np.square(points[0]).sum())), _keys.stem_of(use_rep)
+    for name, provenance in sorted(results(adata).items(), key=lambda pair: pair[0] != stem):
+        if provenance["tool"] in _EMBEDDERS and covers(provenance, [points]):
+            return Embedding(points, members, read_uns(adata, name))
+    if len({model for model, _ in projected_spaces(adata, stem)}) == 1:
+        return Embedding(points, members, {})
     raise ValueError(
         f"{owner}.obsm[{use_rep!r}] does not come from a model recorded in {owner}.uns. That "
-        "happens when separately embedded samples are concatenated, and their coordinates cannot "
-        "be compared. Run `tl.dha_embed` again on all the cells, with `batch_key` if needed."
+        "happens when samples from different models are concatenated, and their coordinates "
+        "cannot be compared. Run `tl.dha_embed` again on all the cells, with `batch_key` if needed."
     )
 
 
-def _is_ensemble(points: np.ndarray) -> bool:
-    """Whether rows look like several centred, unit-length latents side by side."""
-    rows = points[:: len(points) // 16 + 1].astype(float)
-    squares = np.square(rows).sum(axis=1)
-    members = round(squares[0])
-    return (
-        members > 1 and abs(squares - members).max() < 1e-3 and abs(rows.sum(axis=1)).max() < 1e-3
-    )
+def map_id(spots: np.ndarray) -> str:
+    """Names a map by its points, whatever their order."""
+    return digest(np.sort(row_tags(spots)))
 
 
-def _covers(recorded: np.ndarray, tags: np.ndarray) -> bool:
-    if np.array_equal(recorded, tags):
-        return True
-    recorded = np.sort(recorded)
-    return bool(
-        (recorded[np.searchsorted(recorded, tags).clip(max=len(recorded) - 1)] == tags).all()
-    )
+def projected_spaces(adata: AnnData, stem: str) -> list[tuple[str, str]]:
+    """The model and the map of each reference that these cells were projected on.
 
-
-def stamp(points: np.ndarray, result: Any) -> np.ndarray:
-    """Tags that tie each cell's `result` to the coordinates it was computed from."""
-    return row_tags(points) ^ row_tags(np.nan_to_num(np.asarray(result, dtype=np.float32), nan=-1))
-
-
-def current_record(
-    adata: AnnData, key: str, result: Any, tool: str, owner: str = "adata"
-) -> dict[str, Any]:
-    """`uns[key]`, if `result` still matches the embedding. Subsets and new orders do."""
-    record = read_uns(adata, key)
-    if isinstance(record, Mapping) and "cell_tags" in record:
-        use_rep = record["params"]["use_rep"]
-        # With the embedding deleted, nothing is left for the result to disagree with.
-        if use_rep not in adata.obsm or _covers(
-            record["cell_tags"], stamp(adata.obsm[use_rep], result)
-        ):
-            return dict(record)
-    raise ValueError(
-        f"{key!r} in {owner} was not computed from these cells' current embedding: they have been "
-        f"embedded again or concatenated since. Run `{tool}` again."
-    )
+    They are kept for each cell, in `obs`, since `anndata.concat` drops `uns`.
+    """
+    if _keys.space(stem) not in adata.obs.columns:
+        return []
+    names = read_column(adata, _keys.space(stem)).drop_duplicates().astype(str)
+    return [name.partition(":")[::2] for name in names]
 
 
 def restricted_rows(adata: AnnData, restrict_to: Restriction) -> np.ndarray | slice:

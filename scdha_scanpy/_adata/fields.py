@@ -1,4 +1,4 @@
-"""Checking arguments against an AnnData, and writing results into it."""
+"""Checking arguments against an AnnData, and reading its fields."""
 
 import difflib
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from . import keys as _keys
 from .matrix import Matrix
 
 Seed = int | np.random.Generator | None
@@ -43,21 +42,6 @@ def suggest(wanted: object, known: Iterable[object]) -> str:
     return f"It has {list(names.values())[:10]}." if names else "It is empty."
 
 
-def check_target(adata: AnnData, key_added: str, copy: bool) -> None:
-    """Fail before the work starts if its result could not be written."""
-    if not isinstance(adata, AnnData):
-        raise TypeError(f"Expected an AnnData, not {type(adata).__name__}. Use AnnData(matrix).")
-    if not isinstance(key_added, str) or not key_added or "/" in key_added:
-        raise ValueError(f"`key_added` must be a name with no slash, not {key_added!r}.")
-    if adata.isbacked and (copy or adata.is_view):
-        raise ValueError(
-            "anndata cannot copy a backed AnnData or write to a subset of one. Use the whole "
-            "object with copy=False, or open the file with anndata.experimental.read_lazy."
-        )
-    if adata.n_obs == 0:
-        raise ValueError("The AnnData has no cells. Check the filters applied before this call.")
-
-
 def read_layer(adata: AnnData, layer: str | None, owner: str = "adata") -> Matrix:
     if layer is None:
         return Matrix(adata.X, f"{owner}.X")
@@ -88,16 +72,30 @@ def read_groups(adata: AnnData, key: str | None, owner: str = "adata") -> np.nda
     return np.argsort(np.argsort(np.asarray(values).astype(str), kind="stable"))[codes]
 
 
+def loaded(value: Any) -> Any:
+    """An entry of `uns` in memory. A lazy AnnData holds dask arrays even there."""
+    value = value.to_memory() if hasattr(value, "to_memory") else value
+    if isinstance(value, Mapping):
+        return {name: loaded(part) for name, part in value.items()}
+    return value.compute(scheduler="synchronous") if hasattr(value, "compute") else value
+
+
 def read_uns(adata: AnnData, key: str) -> Any:
-    """`uns[key]`, or None. A lazy AnnData holds dask arrays even here, so they are loaded."""
+    """`uns[key]` in memory, or None."""
+    return loaded(adata.uns.get(key))
 
-    def load(value: Any) -> Any:
-        value = value.to_memory() if hasattr(value, "to_memory") else value
-        if isinstance(value, Mapping):
-            return {name: load(part) for name, part in value.items()}
-        return value.compute(scheduler="synchronous") if hasattr(value, "compute") else value
 
-    return load(adata.uns.get(key))
+def has_field(adata: AnnData, field: str) -> bool:
+    """Whether `adata` has a field such as "obs/label"."""
+    slot, name = field.split("/", 1)
+    holder = getattr(adata, slot)
+    return name in (holder.columns if slot in ("obs", "var") else holder)
+
+
+def read_field(adata: AnnData, field: str) -> Any:
+    """A per-cell field such as "obs/label" or "obsm/X_dha", in memory."""
+    slot, name = field.split("/", 1)
+    return read_column(adata, name) if slot == "obs" else loaded(adata.obsm[name])
 
 
 def masked_columns(adata: AnnData, mask_var: Mask) -> np.ndarray | slice:
@@ -113,34 +111,3 @@ def masked_columns(adata: AnnData, mask_var: Mask) -> np.ndarray | slice:
     if mask.dtype != bool or mask.shape != (adata.n_vars,):
         raise ValueError(f"`mask_var` must be one True or False for each of {adata.n_vars} genes.")
     return np.flatnonzero(mask)
-
-
-def write(
-    adata: AnnData,
-    copy: bool,
-    *,
-    obs: Mapping[str, Any] | None = None,
-    var: Mapping[str, Any] | None = None,
-    obsm: Mapping[str, Any] | None = None,
-    obsp: Mapping[str, Any] | None = None,
-    layers: Mapping[str, Any] | None = None,
-    uns: Mapping[str, Any] | None = None,
-    drop: Mapping[str, str] | None = None,
-) -> AnnData | None:
-    """Store finished results, as the last step of a call. Returns the copy, if one is made.
-
-    `drop` names a field, by slot, that would be stale if this call did not write it again.
-    """
-    out = adata.copy() if copy else adata
-    if out.is_view:
-        # What anndata does on a first write, without its warning for every field.
-        out._init_as_actual(out.copy())
-    for slot, key in (drop or {}).items():
-        getattr(out, slot).pop(key, None)
-    slots = {"obs": obs, "var": var, "obsm": obsm, "obsp": obsp, "layers": layers, "uns": uns}
-    for slot, fields in slots.items():
-        for key, value in (fields or {}).items():
-            getattr(out, slot)[key] = value
-    for key in obs or {}:
-        out.uns.pop(_keys.colors(key), None)
-    return out if copy else None

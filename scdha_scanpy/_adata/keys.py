@@ -72,6 +72,10 @@ def probabilities(stem: str) -> str:
     return f"{stem}_probabilities"
 
 
+def space(stem: str) -> str:
+    return f"{stem}_space"
+
+
 def layout(stem: str) -> str:
     return f"{stem}_2d"
 

@@ -11,7 +11,7 @@ from .._core.embed.vae import Encoder
 from .._core.expression.gene_stats import column_sums
 from .._core.expression.normalize import Scaling
 from .genes import other_names
-from .provenance import digest
+from .hashes import digest
 from .source import Source
 
 FORMAT = 1

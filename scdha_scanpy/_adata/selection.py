@@ -1,6 +1,5 @@
 """The gene selection that `dha_filter` makes and `dha_embed` uses, and the fields it fills."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +8,6 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from .._core.compute.stacking import csr
 from .._core.embed.settings import PRESETS, Settings, settings_for
 from .._core.expression.cells import Cells
 from .._core.expression.gene_stats import top_genes
@@ -17,7 +15,8 @@ from .._core.expression.rare import unusual_cells
 from . import keys as _keys
 from .fields import Mask, masked_columns, one_of
 from .genes import positions_in
-from .provenance import digest
+from .hashes import MULTIPLIER
+from .provenance import fingerprint
 from .source import Source, gene_names, open_source, refuse_flat
 
 MIN_CELLS = 3
@@ -53,24 +52,19 @@ class Selection:
     record: dict[str, Any]  # what goes to `uns`
 
     def var(self, adata: AnnData, stem: str) -> dict[str, np.ndarray]:
+        """Which genes are used and, if the filter chose them, their scores."""
         places = var_positions(adata, self.source)
+        selected = np.isin(np.arange(adata.n_vars), places[self.genes])
+        if not self.record:
+            return {_keys.selected(stem): selected}
         score = np.full(adata.n_vars + 1, np.nan, np.float32)  # the last takes genes not in var
         score[places] = self.record["scores"]
-        selected = np.isin(np.arange(adata.n_vars), places[self.genes])
         return {_keys.score(stem): score[:-1], _keys.selected(stem): selected}
 
-    def spread(self, adata: AnnData) -> Callable[[sparse.csr_array], sparse.csr_array]:
-        """Takes a block of the selected genes' values to one over all of `var`."""
-        return partial(spread_over_var, var_positions(adata, self.source)[self.genes], adata.n_vars)
 
-
-def spread_over_var(places: np.ndarray, width: int, block: sparse.csr_array) -> sparse.csr_array:
-    """`block` with each column moved to its place. A place of -1 drops it."""
-    if (places < 0).any():
-        block, places = block[:, places >= 0], places[places >= 0]
-    out = csr(block.data.copy(), places.astype(np.int32).take(block.indices), block.indptr, width)
-    out.sort_indices()  # seldom any work: choosing genes leaves each row in its stored order
-    return out
+def selection_fields(stem: str) -> dict[str, Any]:
+    """What a call that selects genes must claim, apart from its records."""
+    return {"var": [_keys.score(stem), _keys.selected(stem)], "layers": [stem]}
 
 
 def var_positions(adata: AnnData, source: Source) -> np.ndarray:
@@ -93,10 +87,18 @@ def allowed_genes(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
 
 
 def inputs_digest(adata: AnnData, source: Source, preset: str) -> str:
-    """Changes when the cells, genes, batches, matrix or way of reading it change."""
-    probe = source.probe[:, source.cells.read.columns].sorted_indices()
+    """Changes when the cells, genes, batches, way of reading or any value of the matrix does."""
+    weights = np.full(source.matrix.shape[1], MULTIPLIER)
+    weights[source.cells.read.columns] = np.cumprod(weights[: len(source.genes)])
+    rows = source.matrix.stack(partial(_row_hashes, weights), "Checking the matrix")
     options = [preset, *map(str, source.params.values())]
-    return digest(adata.obs_names, source.genes, source.cells.batches, options, probe.data)
+    return fingerprint(adata.obs_names, source.genes, source.cells.batches, options, rows)
+
+
+def _row_hashes(weights: np.ndarray, block: sparse.csr_array, rows: slice) -> np.ndarray:
+    """A polynomial hash of each row's bits, the same for any storage and order of the genes."""
+    bits = block.data.view(np.uint32).astype(np.uint64)
+    return sparse.csr_array((bits, block.indices, block.indptr), block.shape) @ weights
 
 
 def find_unusual(source: Source, settings: Settings) -> np.ndarray:
@@ -127,7 +129,6 @@ def select(
     genes = allowed[top_genes(scores[allowed], count)]
     record = {
         "params": {**source.params, **params},
-        "inputs": inputs_digest(adata, source, params["preset"]),
         "genes": source.genes[genes],
         "positions": genes,
         "scored_genes": source.genes,

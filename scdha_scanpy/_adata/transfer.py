@@ -145,7 +145,7 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
     if not isinstance(reference, AnnData):
         raise TypeError(f"`reference` must be an AnnData, not {type(reference).__name__}.")
     embedding = read_embedding(reference, use_rep, "reference")
-    if not embedding.record:
+    if "model" not in embedding.record:
         raise ValueError(
             f"reference.obsm[{use_rep!r}] has no scDHA model. Run `tl.dha_embed` on it."
         )
@@ -178,6 +178,7 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
         "n_model_genes": len(present),
         "n_model_genes_found": len(genes),
         "n_members": embedding.n_members,
+        "reference_model": embedding.record["model"]["checksum"],
     }
     encode = Encode(model, cells.read, genes, cells.batches, device)
     return Space(encode, sample, embedding.points, np.arange(reference.n_obs), None, params)

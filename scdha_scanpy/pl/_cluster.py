@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.embedding import current_record
-from ._figure import Drawn, finish, get_axes, name_ticks, require
+from ._figure import Drawn, finish, get_axes, name_ticks, require_current
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +57,7 @@ def dha_cluster(
     """
     from matplotlib.ticker import MaxNLocator
 
-    record = _record(adata, key)
+    record = require_current(adata, key, _TOOL)
     evidence, params = record["evidence"], record["params"]
     ks, taken = np.asarray(evidence["k"]), int(params["n_clusters"])
     shown = ks <= max(_LEAST_K, 2 * taken)
@@ -106,7 +105,7 @@ def dha_agreement(
     >>> len(sd.pl.dha_agreement(adata, show=False).get_xticks())
     4
     """
-    agreement = _record(adata, key)["agreement"]
+    agreement = require_current(adata, key, _TOOL)["agreement"]
     table = np.asarray(agreement["members"])
     members, clusters = table.shape
     ax = get_axes(ax, size=(np.clip(2 + 0.22 * clusters, 4.5, 16), 1.6 + 0.25 * members))
@@ -117,7 +116,3 @@ def dha_agreement(
     ax.set(xlabel="cluster", ylabel="member", title="Agreement of the members")
     ax.grid(False)
     return finish(ax, show, return_fig)
-
-
-def _record(adata: AnnData, key: str) -> dict[str, Any]:
-    return current_record(adata, key, require(adata, "obs", _keys.confidence(key), _TOOL), _TOOL)

@@ -11,7 +11,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.fields import read_column, read_uns, suggest
+from .._adata.fields import loaded, read_column, read_uns, suggest
+from .._adata.provenance import current
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,6 +43,14 @@ def require(adata: AnnData, slot: str, key: str, tool: str) -> Any:
     if slot == "uns":
         return read_uns(adata, key)
     return read_column(adata, key) if slot == "obs" else fields[key]
+
+
+def require_current(adata: AnnData, key: str, tool: str) -> dict[str, Any]:
+    """The record `uns[key]` of `tool`, unless it is missing or stale."""
+    if key not in adata.obs.columns and _keys.obsm(key) not in adata.obsm:
+        require(adata, "uns", key, tool)
+    require_rows(adata)
+    return current(adata, key, tool)
 
 
 def get_axes(
@@ -119,7 +128,7 @@ def categories(adata: AnnData, key: str) -> tuple[np.ndarray, list[str], list[st
     """
     values = pd.Categorical(read_column(adata, key))
     names = [str(name) for name in values.categories]
-    stored = list(adata.uns.get(_keys.colors(key), ()))
+    stored = list(loaded(adata.uns.get(_keys.colors(key), ())))
     colors = stored[: len(names)] if len(stored) >= len(names) else palette(len(names))
     codes = values.codes.astype(np.intp)
     if (codes < 0).any():

@@ -9,9 +9,9 @@ import numpy as np
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.embedding import as_names, current_record, read_obsm
-from .._adata.fields import one_of, read_column, suggest
-from .._adata.provenance import digest, row_tags
+from .._adata.embedding import as_names, map_id, projected_spaces, read_obsm
+from .._adata.fields import one_of, read_column, read_uns, suggest
+from .._adata.provenance import current
 from .._core.waveforms.splits import sample_rows
 from ._expression import known_genes, read_expression
 from ._figure import (
@@ -128,11 +128,13 @@ def dha_project(
     >>> [len(dots.get_offsets()) for dots in ax.collections]
     [500, 200]
     """
-    params = require(adata, "uns", key, "tl.dha_project")["params"]
+    require(adata, "obsm", _keys.obsm(key), "tl.dha_project")
+    params = (read_uns(adata, key) or {}).get("params", {})
     require_rows(reference)
-    stem = _keys.layout(_keys.stem_of(params["reference_rep"]))
+    stem = _keys.layout(_keys.stem_of(params.get("reference_rep", _keys.LATENT)))
     background = read_obsm(reference, _keys.obsm(stem), "tl.dha_layout", "reference")
-    if params.get("reference_map") != digest(np.sort(row_tags(background))):
+    maps = {drawn for _, drawn in projected_spaces(adata, key)} or {params.get("reference_map")}
+    if maps != {map_id(background)}:
         raise ValueError(
             "The query was not placed on this reference's current map: the map is newer, or the "
             "reference is another one or a subset. Run `tl.dha_project` again."
@@ -150,7 +152,7 @@ def dha_project(
 def read_map(adata: AnnData, key: str) -> np.ndarray:
     require(adata, "obsm", _keys.obsm(key), "tl.dha_layout")
     spots = read_obsm(adata, _keys.obsm(key), "tl.dha_layout")
-    current_record(adata, key, spots, "tl.dha_layout")
+    current(adata, key, "tl.dha_layout")
     return spots
 
 

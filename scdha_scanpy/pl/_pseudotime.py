@@ -10,8 +10,9 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.embedding import as_names, current_record
+from .._adata.embedding import as_names
 from .._adata.fields import read_column
+from .._adata.provenance import current
 from ._expression import read_expression
 from ._figure import (
     Drawn,
@@ -247,7 +248,7 @@ def dha_trends(
 
 def _read(adata: AnnData, key: str) -> tuple[np.ndarray, dict[str, Any]]:
     times = require(adata, "obs", key, _TOOL).to_numpy(np.float32)
-    record = current_record(adata, key, times, _TOOL)
+    record = current(adata, key, _TOOL)
     if np.isnan(times).all():
         raise ValueError(f"None of these cells was within `restrict_to`. Run `{_TOOL}` on them.")
     return times, record

@@ -8,9 +8,8 @@ import numpy as np
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.fields import one_of, read_column
-from ..tl._reductions import labels_digest
-from ._figure import Drawn, escape, finish, get_axes, palette, require
+from .._adata.fields import one_of
+from ._figure import Drawn, escape, finish, get_axes, palette, require_current
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,14 +52,9 @@ def compare_reductions(
     >>> sd.pl.compare_reductions(adata, show=False).get_xlabel()
     'test accuracy'
     """
-    record = require(adata, "uns", key, "tl.compare_reductions")
+    record = require_current(adata, key, "tl.compare_reductions")
     table, label_key = record["table"], record["params"]["label_key"]
     one_of("metric", metric, table.columns.drop(["method", "seed"]))
-    if labels_digest(read_column(adata, label_key)) != record["labels_digest"]:
-        raise ValueError(
-            f"The rows or their {label_key!r} labels have changed since `tl.compare_reductions`. "
-            "Run it again."
-        )
     methods = list(dict.fromkeys(table["method"]))
     ax = get_axes(ax, size=(6, 1.4 + 0.55 * len(methods)))
     ticks = []

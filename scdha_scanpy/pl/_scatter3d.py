@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.fields import read_column
-from .._adata.provenance import row_tags
+from .._adata.provenance import current, provenance_of
 from ._figure import categories, escape, get_axes, legend, require
 from ._map import drawn_rows
 
@@ -24,12 +23,8 @@ def read_reduction(adata: AnnData, key: str, tool: str) -> tuple[np.ndarray, Any
     """The coordinates that one run of `tool` wrote, with that run's record."""
     record = require(adata, "uns", key, tool)
     points = np.asarray(require(adata, "obsm", _keys.obsm(key), tool))
-    # Scanpy's own PCA has no tags.
-    if "row_tags" in record and not pd.Index(row_tags(points)).isin(record["row_tags"]).all():
-        raise ValueError(
-            f"adata.obsm[{_keys.obsm(key)!r}] has rows that were changed, or reduced in another "
-            f"run than adata.uns[{key!r}] describes. Run `{tool}` again on this AnnData."
-        )
+    if provenance_of(adata, key):  # Scanpy's own PCA has none, and is drawn as it is
+        current(adata, key, provenance_of(adata, key)["tool"])
     return points, record
 
 

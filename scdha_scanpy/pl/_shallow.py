@@ -14,8 +14,7 @@ from .._adata.dense import DenseRows
 from .._adata.fields import read_layer, whole_number
 from .._adata.genes import positions_in
 from .._core.waveforms.rows import unit_range
-from .._core.waveforms.shallow import Autoencoder
-from ..tl._shallow import MODEL_FORMAT
+from .._core.waveforms.shallow import MODEL_FORMAT, Autoencoder
 from ._figure import Drawn, categories, escape, finish, get_axes, get_panels, require
 from ._scatter3d import read_reduction, scatter3d
 from ._waveforms import time_axis

@@ -5,7 +5,8 @@ from scipy import sparse
 
 from .._adata import keys as _keys
 from .._adata.embedding import read_embedding
-from .._adata.fields import check_target, whole_number, write
+from .._adata.fields import whole_number
+from .._adata.provenance import claim
 from .._core.compute.memory import require_memory
 from .._core.compute.runtime import pick_device
 from .._core.neighbors.graph import fuzzy_graph, neighbor_matrix
@@ -53,7 +54,7 @@ def dha_neighbors(
     14
     """
     key, distances_key, graph_key = _keys.neighbors(key_added)
-    check_target(adata, key, copy)
+    target = claim(adata, "pp.dha_neighbors", key, copy, obsp=[distances_key, graph_key])
     n_neighbors = min(whole_number("n_neighbors", n_neighbors, 2), adata.n_obs)
     if adata.n_obs < 2:
         raise ValueError("The AnnData has one cell, and a graph needs at least 2.")
@@ -72,4 +73,4 @@ def dha_neighbors(
         graph_key: sparse.csr_matrix(fuzzy_graph(index, distance)),
     }
     record = {"connectivities_key": graph_key, "distances_key": distances_key, "params": params}
-    return write(adata, copy, obsp=obsp, uns={key: record})
+    return target.write(record, reads=[f"obsm/{use_rep}"], obsp=obsp)

@@ -1,14 +1,12 @@
 """The normalisation that scDHA's models see."""
 
 from anndata import AnnData
-from scipy import sparse
 
 from .._adata import keys as _keys
-from .._adata.fields import check_target, write
-from .._adata.selection import spread_over_var, var_positions
+from .._adata.layer import ShownLayer
+from .._adata.provenance import claim
 from .._adata.source import open_source
 from .._core.compute.memory import require_memory
-from .._core.compute.stacking import stack_rows
 from .._core.embed.settings import DEFAULT
 
 
@@ -49,7 +47,8 @@ def dha_normalize(
     >>> float(adata.layers["dha"].max())
     1.0
     """
-    check_target(adata, key_added, copy)
+    uns = [_keys.normalization(key_added)]
+    target = claim(adata, "pp.dha_normalize", key_added, copy, uns=uns, layers=[key_added])
     if layer == key_added:
         raise ValueError(f"The result would overwrite layers[{layer!r}]. Pass another `key_added`.")
     source = open_source(
@@ -63,15 +62,5 @@ def dha_normalize(
         )
     stored = adata.n_vars if matrix.dense else 2 * cells.sample.nnz / len(cells.index)
     require_memory(4 * adata.n_obs * stored, "The normalised layer", "The tools do not need it.")
-    places = var_positions(adata, source)
-
-    def normalized(block: sparse.csr_array, rows: slice) -> sparse.csr_array:
-        return spread_over_var(places, adata.n_vars, cells.read(block)[0])
-
-    if matrix.dense:
-        values = matrix.stack(lambda *block: normalized(*block).toarray(), "Normalising")
-    else:
-        blocks = (block for _, block in matrix.map(normalized, "Normalising"))
-        values = sparse.csr_matrix(stack_rows(blocks, adata.n_obs))
-    uns = {_keys.normalization(key_added): {"params": source.params}}
-    return write(adata, copy, layers={key_added: values}, uns=uns)
+    layers = {key_added: ShownLayer(adata, source).fill(matrix.dense)}
+    return target.write({"params": source.params}, layers=layers)

@@ -4,7 +4,8 @@ from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.dense import DenseRows
-from .._adata.fields import check_target, read_layer, write
+from .._adata.fields import read_layer
+from .._adata.provenance import claim
 from .._core.compute.memory import require_memory
 from .._core.waveforms.rows import zscore
 
@@ -34,10 +35,12 @@ def zscore_rows(
 
     Returns
     -------
-    The copy if `copy=True`, otherwise `None`. Field written:
+    The copy if `copy=True`, otherwise `None`. Fields written:
 
     `layers[key_added]` : dense float32
         The z-scores, by the population standard deviation. A constant row becomes zeros.
+    `uns[key_added]`
+        `params`.
 
     Examples
     --------
@@ -47,9 +50,10 @@ def zscore_rows(
     >>> adata.layers["zscore"].tolist()
     [[-1.0, 1.0], [1.0, -1.0]]
     """
-    check_target(adata, key_added, copy)
+    target = claim(adata, "pp.zscore_rows", key_added, copy, layers=[key_added])
     rows = DenseRows(read_layer(adata, layer))
     require_memory(
         4 * adata.n_obs * adata.n_vars, "A layer of z-scores", "Select fewer variables or rows."
     )
-    return write(adata, copy, layers={key_added: rows.apply(zscore, "Standardising rows")})
+    layers = {key_added: rows.apply(zscore, "Standardising rows")}
+    return target.write({"params": {"layer": layer}}, layers=layers)

@@ -8,7 +8,8 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.fields import Seed, as_seed, check_target, one_of, read_column, write
+from .._adata.fields import Seed, as_seed, one_of, read_column
+from .._adata.provenance import claim
 from .._adata.source import Source
 from .._core.compute.memory import require_memory
 from .._core.compute.runtime import one_thread, pick_device
@@ -101,7 +102,9 @@ def dha_classify(
     """
     from .._adata.transfer import has_matrix, joint_space, open_query, saved_space, voters
 
-    check_target(adata, key_added, copy)
+    columns = [name(key_added) for name in (str, _keys.confidence, _keys.novelty, _keys.novel)]
+    tables = [_keys.probabilities(key_added)]
+    target = claim(adata, "tl.dha_classify", key_added, copy, obs=columns, obsm=tables)
     one_of("route", route, ("auto", "joint", "saved"))
     seed, device = as_seed(rng), pick_device(device)
     labels = _labels(reference, label_key)
@@ -141,7 +144,7 @@ def dha_classify(
     params |= {**query.params, **space.params, "refine": refine and route == "joint"}
     record = {"params": params, "classes": labels.categories.astype(str).to_numpy(dtype=object)}
     obsm = {_keys.probabilities(key_added): table}
-    return write(adata, copy, obs=obs, obsm=obsm, uns={key_added: record})
+    return target.write(record, obs=obs, obsm=obsm)
 
 
 def _labels(reference: AnnData, key: str) -> pd.Categorical:

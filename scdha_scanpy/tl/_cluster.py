@@ -14,19 +14,16 @@ from .._adata.embedding import (
     read_embedding,
     restricted_rows,
     restriction_params,
-    stamp,
 )
 from .._adata.fields import (
     Seed,
     as_seed,
-    check_target,
     one_of,
     read_column,
     read_uns,
     whole_number,
-    write,
 )
-from .._adata.provenance import digest, row_tags
+from .._adata.provenance import claim, fingerprint
 from .._core.cluster import labels as core
 from .._core.cluster.confidence import agreement
 from .._core.cluster.hierarchy import Tree
@@ -94,7 +91,7 @@ def dha_cluster(
     ['0', '1', '2']
     """
     key = _keys.clusters(restrict_to is not None) if key_added is None else key_added
-    check_target(adata, key, copy)
+    target = claim(adata, "tl.dha_cluster", key, copy, obs=[key, _keys.confidence(key)])
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
@@ -104,9 +101,9 @@ def dha_cluster(
     one_of("method", method, core.METHODS)
     n_clusters = _check_count(n_clusters, len(points))
 
-    record: dict[str, Any] = {"inputs": digest(row_tags(points), [seed])}
+    order = shuffled(adata.obs_names.to_numpy()[rows], seed)
+    record: dict[str, Any] = {"inputs": fingerprint(points, order, [members, seed])}
     with one_thread():
-        order = shuffled(adata.obs_names.to_numpy()[rows], seed)
         network = cache(lambda: core.connect(points, order, device))
         hierarchy = _stored_hierarchy(read_uns(adata, key), record["inputs"])
         hierarchy = hierarchy or core.grow_hierarchy(points, members, network(), seed, device)
@@ -135,11 +132,9 @@ def dha_cluster(
         "evidence": evidence,
         "agreement": {"clusters": np.array(names, dtype=object), "members": by_member},
         "hierarchy": _pack(hierarchy),
-        "cell_tags": stamp(embedding.points, confidence),
     }
-    return write(
-        adata, copy, obs={key: column, _keys.confidence(key): confidence}, uns={key: record}
-    )
+    obs = {key: column, _keys.confidence(key): confidence}
+    return target.write(record, reads=[f"obsm/{use_rep}"], obs=obs)
 
 
 def _check_count(n_clusters: int | None, n_cells: int) -> int | None:

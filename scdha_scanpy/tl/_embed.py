@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from anndata import AnnData
-from scipy import sparse
 
 from .._adata import keys as _keys
-from .._adata.fields import Mask, Seed, as_seed, check_target, read_uns, write
-from .._adata.provenance import row_tags
+from .._adata.fields import Mask, Seed, as_seed, read_uns
+from .._adata.layer import ShownLayer
+from .._adata.provenance import claim
 from .._adata.selection import (
     Selection,
     allowed_genes,
@@ -17,10 +17,10 @@ from .._adata.selection import (
     inputs_digest,
     open_for_fit,
     select,
+    selection_fields,
 )
 from .._adata.source import Source, refuse_flat
 from .._core.compute.runtime import one_thread, pick_device
-from .._core.compute.stacking import RowStack
 from .._core.embed.settings import Settings
 
 
@@ -58,6 +58,7 @@ def dha_embed(
         Whether to read `.raw`. By default it is read only if `X` is gene-scaled.
     mask_var
         Boolean array or column of `var`: use exactly these genes and select none.
+        `var["dha_selected"]` then marks them.
     transform
         What the values are. `"auto"` (the default) reads it from them; `"linear"` is counts,
         TPM or RPKM; `"log"` is log(x + 1); `"none"` skips depth scaling and the log; `"paper"`
@@ -94,7 +95,9 @@ def dha_embed(
     from .._adata.model import pack
     from .._core.embed.model import Encode, encode_all, fit_model
 
-    check_target(adata, key_added, copy)
+    latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
+    fields = {"uns": [key_added, filter_key], "obsm": [latent_key], **selection_fields(key_added)}
+    target = claim(adata, "tl.dha_embed", key_added, copy, **fields)
     seed, device = as_seed(rng), pick_device(device)
     reading = {"layer": layer, "use_raw": use_raw, "batch_key": batch_key, "seed": seed}
     with one_thread():
@@ -105,24 +108,22 @@ def dha_embed(
         model, losses = fit_model(*cells.pool(selection.genes), settings, generator, device)
         keep = write_layer and source.matrix.in_memory
         work = Encode(model, cells.read, selection.genes, cells.batches, device)
-        shown = RowStack(adata.n_obs)
+        shown = ShownLayer(adata, source, selection.genes)
         if keep:
-            work = replace(work, extra=selection.spread(adata))
+            work = replace(work, extra=shown.spread)
         latent, flat = encode_all(source.matrix, work, shown.add if keep else None)
         refuse_flat(adata, np.flatnonzero(flat))
-    layers = {key_added: sparse.csr_matrix(shown.joined())} if keep else {}
     record = {
         "params": {**source.params, **params, "n_members": len(model.encoder.mean_bias)},
         "losses": losses,
         "model": pack(model, source, selection.genes),
-        "cell_tags": row_tags(latent),
     }
-    uns, var = {key_added: record}, {}
-    if mask_var is None:
-        uns[_keys.gene_filter(key_added)], var = selection.record, selection.var(adata, key_added)
-    obsm = {_keys.obsm(key_added): latent}
-    return write(
-        adata, copy, obsm=obsm, var=var, layers=layers, uns=uns, drop={"layers": key_added}
+    return target.write(
+        record,
+        obsm={latent_key: latent},
+        var=selection.var(adata, key_added),
+        layers={key_added: shown.matrix()} if keep else {},
+        uns={filter_key: selection.record} if selection.record else {},
     )
 
 
@@ -136,16 +137,15 @@ def _genes(
     device: str,
 ) -> Selection:
     """Fixed genes, or those that the user selected on these same inputs, or a new selection."""
+    earlier = read_uns(adata, _keys.gene_filter(stem)) or {}
     if mask_var is not None:
         genes = allowed_genes(adata, source, mask_var)
-        return Selection(source, genes, source.cells.with_rows(find_unusual(source, settings)), {})
-    earlier = read_uns(adata, _keys.gene_filter(stem))
-    if (
-        earlier is not None
-        and earlier.get("inputs") == inputs_digest(adata, source, params["preset"])
-        # A selection that an earlier embedding made for itself belongs to that one's seed.
-        and (not earlier["params"]["automatic"] or earlier["params"]["rng"] == params["rng"])
-    ):
+        same = np.array_equal(earlier.get("scored_genes", []), source.genes) and np.array_equal(
+            earlier.get("positions", []), genes
+        )
+        cells = source.cells.with_rows(find_unusual(source, settings))
+        return Selection(source, genes, cells, earlier if same else {})
+    if "inputs" in earlier and earlier["inputs"] == inputs_digest(adata, source, params["preset"]):
         cells = source.cells.with_rows(earlier["unusual_cells"])
         return Selection(source, earlier["positions"], cells, earlier)
     params = {**params, "n_top_genes": settings.genes, "automatic": True}

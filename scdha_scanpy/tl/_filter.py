@@ -1,13 +1,13 @@
 """Gene selection by a non-negative autoencoder."""
 
 from anndata import AnnData
-from scipy import sparse
 
 from .._adata import keys as _keys
-from .._adata.fields import Mask, Seed, as_seed, check_target, whole_number, write
-from .._adata.selection import open_for_fit, select
+from .._adata.fields import Mask, Seed, as_seed, whole_number
+from .._adata.layer import ShownLayer
+from .._adata.provenance import claim
+from .._adata.selection import inputs_digest, open_for_fit, select, selection_fields
 from .._core.compute.runtime import one_thread, pick_device
-from .._core.compute.stacking import stack_rows
 
 
 def dha_filter(
@@ -62,7 +62,8 @@ def dha_filter(
     >>> int(adata.var["dha_selected"].sum())
     200
     """
-    check_target(adata, key_added, copy)
+    uns = [_keys.gene_filter(key_added)]
+    target = claim(adata, "tl.dha_filter", key_added, copy, uns=uns, **selection_fields(key_added))
     seed, device = as_seed(rng), pick_device(device)
     if n_top_genes is not None:
         whole_number("n_top_genes", n_top_genes, 2)
@@ -72,20 +73,7 @@ def dha_filter(
         count = int(n_top_genes or settings.genes)
         params = {"n_top_genes": count, "preset": preset, "rng": seed, "automatic": False}
         selection = select(adata, source, settings, params, mask_var, device)
-        layers = {}
-        if write_layer and source.matrix.in_memory:
-            spread, read = selection.spread(adata), source.cells.read
-            found = source.matrix.map(
-                lambda block, _: spread(read(block, selection.genes)[0]), "Normalising"
-            )
-            layers[key_added] = sparse.csr_matrix(
-                stack_rows((block for _, block in found), adata.n_obs)
-            )
-    return write(
-        adata,
-        copy,
-        var=selection.var(adata, key_added),
-        layers=layers,
-        uns={_keys.gene_filter(key_added): selection.record},
-        drop={"layers": key_added},
-    )
+        record = {**selection.record, "inputs": inputs_digest(adata, source, preset)}
+        keep = write_layer and source.matrix.in_memory
+        layers = {key_added: ShownLayer(adata, source, selection.genes).fill()} if keep else {}
+    return target.write(record, var=selection.var(adata, key_added), layers=layers)

@@ -3,8 +3,9 @@
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.embedding import read_embedding, stamp
-from .._adata.fields import Seed, as_seed, check_target, one_of, write
+from .._adata.embedding import read_embedding
+from .._adata.fields import Seed, as_seed, one_of
+from .._adata.provenance import claim
 from .._adata.selection import MIN_CELLS
 from .._core.compute.runtime import one_thread, pick_device
 from .._core.expression.cells import shuffled
@@ -56,7 +57,7 @@ def dha_layout(
     """
     from .._core.layout.fit import RECIPES, lay_out
 
-    check_target(adata, key_added, copy)
+    target = claim(adata, "tl.dha_layout", key_added, copy, obsm=[_keys.obsm(key_added)])
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     if preset is None:
@@ -75,9 +76,6 @@ def dha_layout(
     with one_thread():
         order = shuffled(adata.obs_names.to_numpy(), seed)
         coordinates, losses = lay_out(embedding.points, order, RECIPES[preset], seed, device)
-    record = {
-        "params": {"preset": preset, "use_rep": use_rep, "rng": seed},
-        "losses": losses,
-        "cell_tags": stamp(embedding.points, coordinates),
-    }
-    return write(adata, copy, obsm={_keys.obsm(key_added): coordinates}, uns={key_added: record})
+    record = {"params": {"preset": preset, "use_rep": use_rep, "rng": seed}, "losses": losses}
+    obsm = {_keys.obsm(key_added): coordinates}
+    return target.write(record, reads=[f"obsm/{use_rep}"], obsm=obsm)

@@ -4,8 +4,8 @@ from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.dense import DenseRows, count_or_share, input_params
-from .._adata.fields import Mask, Seed, as_seed, check_target, masked_columns, read_layer, write
-from .._adata.provenance import row_tags
+from .._adata.fields import Mask, Seed, as_seed, masked_columns, read_layer
+from .._adata.provenance import claim
 from .._core.waveforms.components import fit_pca
 
 
@@ -48,8 +48,8 @@ def pca_embed(
     `obsm["X_pcs"]` : float32
         The scores on the components kept.
     `uns["pcs"]` : dict
-        `params`; the `components` kept, with their `mean` and `var_names`; `variance_ratio`,
-        which runs on past them; and `row_tags`, by which plots detect stale scores.
+        `params`; the `components` kept, with their `mean` and `var_names`; and `variance_ratio`,
+        which runs on past them.
 
     Examples
     --------
@@ -60,7 +60,7 @@ def pca_embed(
     >>> adata.obsm["X_pcs"].shape
     (200, 2)
     """
-    check_target(adata, key_added, copy)
+    target = claim(adata, "tl.pca_embed", key_added, copy, obsm=[_keys.obsm(key_added)])
     n_comps, seed = count_or_share(n_comps), as_seed(rng)
     rows = DenseRows(read_layer(adata, layer), masked_columns(adata, mask_var))
     fitted = fit_pca(rows.sample(seed), n_comps, seed)
@@ -71,6 +71,5 @@ def pca_embed(
         "mean": fitted.mean,
         "var_names": adata.var_names[rows.columns].to_numpy(object),
         "variance_ratio": fitted.variance_ratio,
-        "row_tags": row_tags(scores),
     }
-    return write(adata, copy, obsm={_keys.obsm(key_added): scores}, uns={key_added: record})
+    return target.write(record, obsm={_keys.obsm(key_added): scores})

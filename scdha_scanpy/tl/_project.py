@@ -1,12 +1,13 @@
 """New cells in a reference's embedding, with no training."""
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .._adata.embedding import current_record, read_obsm
-from .._adata.fields import Seed, as_seed, check_target, write
-from .._adata.provenance import digest, row_tags
+from .._adata.embedding import map_id, read_obsm
+from .._adata.fields import Seed, as_seed
+from .._adata.provenance import claim, current
 from .._adata.source import refuse_flat
 from .._core.compute.runtime import one_thread, pick_device
 
@@ -57,6 +58,8 @@ def dha_project(
         Coordinates comparable with the reference's `obsm["X_dha"]`.
     `obsm["X_dha_ref_2d"]`
         Positions on the reference's map, if it has been through :func:`dha_layout`.
+    `obs["dha_ref_space"]`
+        Names the model and the map, so that samples projected one by one can be concatenated.
     `uns["dha_ref"]["params"]`
         With the number of genes in common.
 
@@ -74,9 +77,10 @@ def dha_project(
     from .._core.embed.model import encode_all
     from .._core.layout.fit import place
 
-    check_target(adata, key_added, copy)
+    own_map, column = _keys.obsm(_keys.layout(key_added)), _keys.space(key_added)
+    places = [_keys.obsm(key_added), own_map]
+    target = claim(adata, "tl.dha_project", key_added, copy, obsm=places, obs=[column])
     seed, device = as_seed(rng), pick_device(device)
-    own_map = _keys.obsm(_keys.layout(key_added))
     with one_thread():
         query = open_query(
             adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key
@@ -89,9 +93,10 @@ def dha_project(
         stem = _keys.layout(_keys.stem_of(use_rep))
         if _keys.obsm(stem) in reference.obsm:
             drawn = read_obsm(reference, _keys.obsm(stem), "tl.dha_layout", "reference")
-            current_record(reference, stem, drawn, "tl.dha_layout", "reference")
+            current(reference, stem, "tl.dha_layout", "reference")
             compact = compactor(space.reference[:: len(drawn) // _FRAME_CELLS + 1])
             obsm[own_map] = place(compact(space.reference), drawn, compact(latent), device)
-            params["reference_map"] = digest(np.sort(row_tags(drawn)))
-    record = {"params": params, "cell_tags": row_tags(latent)}
-    return write(adata, copy, obsm=obsm, uns={key_added: record}, drop={"obsm": own_map})
+            params["reference_map"] = map_id(drawn)
+    name = f"{params['reference_model']}:{params.get('reference_map', '')}"
+    obs = {column: pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [name])}
+    return target.write({"params": params}, obsm=obsm, obs=obs)

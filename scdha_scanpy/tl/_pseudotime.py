@@ -14,9 +14,9 @@ from .._adata.embedding import (
     read_embedding,
     restricted_rows,
     restriction_params,
-    stamp,
 )
-from .._adata.fields import Seed, as_seed, check_target, suggest, write
+from .._adata.fields import Seed, as_seed, suggest
+from .._adata.provenance import claim
 from .._adata.selection import MIN_CELLS
 from .._core.compute.runtime import info, one_thread, pick_device
 from .._core.expression.cells import shuffled
@@ -75,7 +75,8 @@ def dha_pseudotime(
     >>> adata.obs["dha_pseudotime"].agg(["min", "max"]).tolist()
     [0.0, 1.0]
     """
-    check_target(adata, key_added, copy)
+    columns = [key_added, _keys.branch(key_added)]
+    target = claim(adata, "tl.dha_pseudotime", key_added, copy, obs=columns)
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
@@ -107,10 +108,9 @@ def dha_pseudotime(
             "start": tree.starts,
             "across_gap": tree.gaps,
         },
-        "cell_tags": stamp(embedding.points, times),
     }
     obs = {key_added: times, _keys.branch(key_added): pd.Categorical.from_codes(codes, tree.names)}
-    return write(adata, copy, obs=obs, uns={key_added: record})
+    return target.write(record, reads=[f"obsm/{use_rep}"], obs=obs)
 
 
 def root_cells(adata: AnnData, names: list[str], groupby: str | None) -> np.ndarray:

@@ -14,17 +14,15 @@ from .._adata import keys as _keys
 from .._adata.dense import DenseRows, count_or_share, input_params
 from .._adata.fields import (
     Mask,
-    check_target,
     masked_columns,
     read_column,
     read_layer,
     suggest,
     whole_number,
-    write,
 )
 from .._adata.matrix import Matrix
-from .._adata.provenance import digest
-from .._core.compute.runtime import info, progress, spans
+from .._adata.provenance import claim
+from .._core.compute.runtime import info, progress
 from .._core.waveforms.components import Components, fit_pca
 from .._core.waveforms.shallow import SCHEDULES, fit_shallow
 from .._core.waveforms.splits import holdout, sample_rows
@@ -98,8 +96,8 @@ def compare_reductions(
         training row votes for itself too), `balanced_accuracy` (mean recall of the classes in
         the test rows) and `seconds` (the search and the test, without the fit).
     `uns["reductions"]` : dict
-        Also `params`; `n_cells` used; `dimensions`, one for each row of the table; `chance`,
-        the test accuracy of always naming the largest training class; and `labels_digest`.
+        Also `params`; `n_cells` used; `dimensions`, one for each row of the table; and `chance`,
+        the test accuracy of always naming the largest training class.
 
     Examples
     --------
@@ -114,7 +112,7 @@ def compare_reductions(
     1        pca            1.0
     2    shallow            1.0
     """
-    check_target(adata, key_added, copy)
+    target = claim(adata, "tl.compare_reductions", key_added, copy)
     methods, seeds = _check_methods(adata, methods), _check_seeds(seeds)
     n_comps = count_or_share(n_comps)
     n_folds, leeway = whole_number("n_folds", n_folds, 2), whole_number("leeway", leeway)
@@ -160,18 +158,8 @@ def compare_reductions(
         "table": table,
         "n_cells": len(used),
         "chance": float(np.mean(chance)),
-        "labels_digest": labels_digest(labels),
     }
-    return write(adata, copy, uns={key_added: record})
-
-
-def labels_digest(labels: pd.Series) -> str:
-    """A hash of which row has which label, whatever the order of the rows."""
-    labels = labels.dropna()
-    pairs = np.empty(len(labels), np.uint64)
-    for rows in spans(len(labels), 2**15):  # pandas encodes all the names that it is given at once
-        pairs[rows] = pd.util.hash_pandas_object(labels.iloc[rows].astype(str))
-    return digest(np.sort(pairs))
+    return target.write(record, reads=[f"obs/{label_key}"], summary=True)
 
 
 class _Split:

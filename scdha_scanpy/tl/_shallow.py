@@ -14,17 +14,13 @@ from .._adata.fields import (
     Mask,
     Seed,
     as_seed,
-    check_target,
     masked_columns,
     one_of,
     read_layer,
     whole_number,
-    write,
 )
-from .._adata.provenance import row_tags
-from .._core.waveforms.shallow import SCHEDULES, fit_shallow
-
-MODEL_FORMAT = 1
+from .._adata.provenance import claim
+from .._core.waveforms.shallow import MODEL_FORMAT, SCHEDULES, fit_shallow
 
 
 def shallow_embed(
@@ -80,8 +76,7 @@ def shallow_embed(
         The codes, from -1 to 1.
     `uns["shallow"]` : dict
         `params`; `model` (weights, `var_names` and `format`); `losses` (cross-entropy, steps
-        by starts); each start's `final_loss` and `live_units`; `best`, the start kept; and
-        `row_tags`, by which plots detect stale codes.
+        by starts); each start's `final_loss` and `live_units`; and `best`, the start kept.
 
     Examples
     --------
@@ -91,7 +86,7 @@ def shallow_embed(
     >>> adata.obsm["X_shallow"].shape
     (100, 3)
     """
-    check_target(adata, key_added, copy)
+    target = claim(adata, "tl.shallow_embed", key_added, copy, obsm=[_keys.obsm(key_added)])
     one_of("preset", preset, SCHEDULES)
     n_comps, seed = whole_number("n_comps", n_comps), as_seed(rng)
     counts = {"n_starts": n_starts, "epochs": epochs, "batch_size": batch_size}
@@ -117,7 +112,6 @@ def shallow_embed(
     record = {
         "params": params,
         "model": {"format": MODEL_FORMAT, "var_names": names, "weights": asdict(model)},
-        "row_tags": row_tags(codes),
         **asdict(training),
     }
-    return write(adata, copy, obsm={_keys.obsm(key_added): codes}, uns={key_added: record})
+    return target.write(record, obsm={_keys.obsm(key_added): codes})

@@ -109,9 +109,9 @@ def test_stale_results_are_refused(adata):
     with pytest.raises(ValueError, match=r"Run `tl\.shallow_embed` again"):
         sd.pl.shallow_embed(joined)
     assert sd.pl.compare_reductions(adata[::-1], show=False).has_data()
-    with pytest.raises(ValueError, match="Run it again"):
+    with pytest.raises(ValueError, match=r"Run .* again"):
         sd.pl.compare_reductions(adata[:50])
-    with pytest.raises(ValueError, match="Run it again"):
+    with pytest.raises(ValueError, match=r"Run .* again"):
         sd.pl.shallow_reconstructions(adata[:, :20])
     adata.X = -adata.X
     with pytest.raises(ValueError, match="Run it again"):

@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from ..compute.runtime import one_thread
 from .rows import unit_range
 
+MODEL_FORMAT = 1  # of an `Autoencoder` as it is stored
 _LEAST_SPREAD = 0.02  # a direction of the bottleneck, which spans -1 to 1, is dead below this SD
 _JUDGED_VALUES = 2**22  # the starts are compared on at most this many inputs
 

@@ -1,0 +1,134 @@
+"""What the provenance record protects, beyond the promises that the contract suite checks."""
+
+import anndata as ad
+import numpy as np
+import pytest
+from planted import counts
+
+import scdha_scanpy as sd
+from scdha_scanpy._adata.hashes import row_tags
+from scdha_scanpy._adata.provenance import current, results
+
+pytestmark = pytest.mark.usefixtures("brief_training")
+
+
+def without_uns(adata):
+    return ad.concat([adata[:100], adata[100:]], merge="same")
+
+
+def test_a_tag_follows_its_row_and_notices_any_value():
+    points = np.random.default_rng(0).normal(size=(5_000, 40)).astype(np.float32)
+    tags = row_tags(points)
+    assert (row_tags(points[::-1]) == tags[::-1]).all()
+    for column in range(40):
+        changed = points[:50].copy()
+        changed[:, column] = np.nextafter(changed[:, column], np.float32(9))
+        assert (row_tags(changed) != tags[:50]).all()
+
+
+def test_counts_are_kept_even_when_no_layer_would_be_written():
+    adata = counts()
+    adata.layers["counts"] = adata.X.copy()
+    with pytest.raises(ValueError, match=r"layers\['counts'\] is not from"):
+        sd.tl.dha_embed(adata, key_added="counts", write_layer=False)
+    assert (adata.layers["counts"] != adata.X).nnz == 0
+
+
+def test_a_field_that_the_user_adds_later_is_theirs():
+    adata = counts()
+    sd.tl.dha_embed(adata, key_added="first", write_layer=False)
+    adata.layers["first"] = adata.X.copy()
+    with pytest.raises(ValueError, match=r"layers\['first'\]"):
+        sd.tl.dha_embed(adata, key_added="first")
+
+
+def test_scanpys_graph_is_replaceable_and_our_model_is_not(embedded):
+    embedded.uns["old"] = {"connectivities_key": "old_connectivities", "params": {}}
+    embedded.uns["neighbors"] = {"params": {"n_neighbors": 10}}
+    sd.pp.dha_neighbors(embedded, key_added="old")
+    sd.pp.dha_neighbors(embedded)
+    with pytest.raises(ValueError, match=r"was written by tl\.dha_embed"):
+        sd.pp.dha_neighbors(embedded, key_added="dha")
+
+
+def test_without_records_our_fields_are_known_by_their_form():
+    adata = counts()
+
+    def analyse(cells):
+        sd.pp.zscore_rows(cells)
+        sd.tl.dha_embed(cells, key_added="a")
+        sd.tl.dha_cluster(cells, use_rep="X_a", key_added="b")
+        sd.tl.dha_layout(cells, use_rep="X_a", key_added="a_2d")
+        sd.tl.dha_pseudotime(cells, "type0", groupby="label", use_rep="X_a", key_added="c")
+
+    analyse(adata)
+    adata = without_uns(adata)
+    analyse(adata)
+    assert {"zscore", "a", "b", "a_2d", "c"} <= set(results(adata))
+
+    adata.obs["label_confidence"] = 0.5
+    with pytest.raises(ValueError, match="is not from"):
+        sd.tl.dha_cluster(adata, use_rep="X_a", key_added="label")
+    adata = without_uns(adata)
+    adata.layers["zscore"] = adata.X.copy()
+    with pytest.raises(ValueError, match="is not from"):
+        sd.pp.zscore_rows(adata)
+
+
+def test_clusters_are_not_reused_after_any_column_changes():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(300, 50))
+    points[:150, 1] += 30
+    adata = ad.AnnData(obsm={"X_pca": points})
+    sd.tl.dha_cluster(adata, n_clusters=2, use_rep="X_pca")
+    adata.obsm["X_pca"][:, 1] = np.arange(300) % 2 * 30
+    with pytest.raises(ValueError, match=r"obsm/X_pca have changed.*tl\.dha_cluster"):
+        current(adata, "dha_cluster", "tl.dha_cluster")
+    sd.tl.dha_cluster(adata, n_clusters=2, use_rep="X_pca")
+    assert adata.obs["dha_cluster"][::2].nunique() == 1
+
+
+def test_a_selection_is_reused_until_one_value_or_the_version_changes(monkeypatch):
+    adata = counts((700, 500))
+    sd.tl.dha_filter(adata, n_top_genes=40)
+
+    def genes_used(cells):
+        return sd.tl.dha_embed(cells, copy=True).var["dha_selected"].sum()
+
+    dense = adata[:, ::-1].copy()
+    dense.X = dense.X.toarray()
+    assert genes_used(adata) == genes_used(dense) == 40
+    dense.X[1, 0] += 1
+    assert genes_used(dense) > 40
+    monkeypatch.setattr("scdha_scanpy._adata.provenance.__version__", "next")
+    assert genes_used(adata) > 40
+
+
+def test_fixed_genes_replace_a_selection_that_differs_from_them():
+    adata = counts()
+    sd.tl.dha_filter(adata, n_top_genes=40)
+    sd.tl.dha_embed(adata, mask_var="dha_selected")
+    assert len(adata.uns["dha_filter"]["genes"]) == 40
+
+    mask = np.arange(adata.n_vars) < 100
+    sd.tl.dha_embed(adata, mask_var=mask)
+    assert (adata.var["dha_selected"] == mask).all()
+    assert "dha_score" not in adata.var
+    assert "dha_filter" not in adata.uns
+
+
+@pytest.mark.parametrize("uns_merge", [None, "first", "same"])
+def test_projections_join_only_if_they_share_a_reference(embedded, uns_merge):
+    sd.tl.dha_layout(embedded)
+    first, second = counts(seed=1)[:150].copy(), counts(seed=1)[150:].copy()
+    for query in (first, second):
+        sd.tl.dha_project(query, embedded)
+    joined = ad.concat([first, second], uns_merge=uns_merge)
+    sd.tl.dha_cluster(joined, use_rep="X_dha_ref", n_clusters=3)
+    assert joined.obs.groupby("label", observed=True)["dha_cluster"].nunique().max() == 1
+    drawn = sd.pl.dha_project(joined, embedded, return_fig=True).axes[0].collections
+    assert len(drawn[1].get_offsets()) == joined.n_obs
+
+    sd.tl.dha_project(second, sd.tl.dha_embed(counts(), rng=1, copy=True))
+    with pytest.raises(ValueError, match="different models"):
+        sd.pp.dha_neighbors(ad.concat([first, second], uns_merge=uns_merge), use_rep="X_dha_ref")
