@@ -2,12 +2,14 @@
 
 import itertools
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 _ENSEMBL = r"ENS[A-Z]*G\d+"
+_NUMBERED = re.compile(r"(\D*)\d+(\.0)?")
+_NUMBERED_WORTH = 0.05  # a match of serial numbers counts as this much of a match of names
 _NAME_COLUMN = re.compile(r"gene|symbol|ensembl|feature|name|id", re.IGNORECASE)
 
 
@@ -49,27 +51,62 @@ def positions_in(known: Any, wanted: Any) -> np.ndarray:
     return numbered(known).get_indexer(numbered(wanted))
 
 
-def _keys(names: np.ndarray, level: np.ndarray) -> pd.Series:
-    """Each gene's position, under its plain name and its rank by `level` among namesakes."""
-    plain = pd.Series(names, dtype=object).str.strip().str.upper()
-    plain = plain.str.replace(rf"^({_ENSEMBL})\.\d+$", r"\1", regex=True)
-    plain = plain.iloc[np.argsort(-level, kind="stable")].loc[lambda name: name != ""]
-    return pd.Series(plain.index, plain + "\t" + plain.groupby(plain).cumcount().astype(str))
+def name_kinds(var: Any) -> list[np.ndarray]:
+    """Every way in which `var` names its genes, the index first."""
+    return [_text(var.index), *other_names(var)]
+
+
+def is_numbered(names: np.ndarray) -> bool:
+    """Whether these are serial numbers, such as "17" or "gene_17", which may mean any gene."""
+    found = [_NUMBERED.fullmatch(str(name)) for name in names[:: len(names) // 100 + 1]]
+    prefixes = {match[1].upper() if match else None for match in found}
+    # Accessions such as ENSG00000000003 have more digits than any list of genes needs.
+    short = all(match and len(match[0]) - len(match[1]) < 8 for match in found)
+    return len(prefixes) == 1 and short
+
+
+def _keys(names: np.ndarray, level: np.ndarray | None) -> dict[str, int]:
+    """Each gene's position, under its plain name. Namesakes are told apart by rank in `level`."""
+    order = np.arange(len(names)) if level is None else np.argsort(-level, kind="stable")
+    keys: dict[str, int] = {}
+    seen: dict[str, int] = {}
+    for position, name in zip(order.tolist(), names[order].tolist(), strict=True):
+        name = name.strip().upper()
+        if name.startswith("ENS") and re.fullmatch(rf"{_ENSEMBL}\.\d+", name):
+            name = name.partition(".")[0]
+        if name in keys:
+            seen[name] = seen.get(name, 0) + 1
+            name = f"{name}\t{seen[name]}"
+        if name:
+            keys[name] = position
+    return keys
+
+
+class Match(NamedTuple):
+    query: np.ndarray  # positions of the common genes
+    known: np.ndarray  # ascending
+    numbered: bool  # whether only serial numbers matched
 
 
 def match_genes(
     query: list[np.ndarray],
-    query_level: np.ndarray,
     known: list[np.ndarray],
-    known_level: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+    query_level: np.ndarray | None = None,
+    known_level: np.ndarray | None = None,
+) -> Match:
     """Positions of the common genes on each side, in the order of `known`.
 
-    Each side lists its kinds of name, and the pair of kinds with most matches is used. Letter
-    case and Ensembl versions are ignored. Genes of one name pair up in order of expression.
+    Each side lists its kinds of name. The pair of kinds with most matches is used, but serial
+    numbers give way to real names. Letter case and Ensembl versions are ignored. Genes of one
+    name pair up in order of their expression levels, or else as they are stored.
     """
-    sides = [_keys(names, query_level) for names in query], [_keys(n, known_level) for n in known]
-    tables = (pd.concat(pair, axis=1, join="inner") for pair in itertools.product(*sides))
-    best = max(tables, key=len).to_numpy(dtype=np.intp)
-    best = best[np.argsort(best[:, 1])]
-    return best[:, 0], best[:, 1]
+    sides = [
+        [(_keys(names, level), is_numbered(names)) for names in kinds]
+        for kinds, level in ((query, query_level), (known, known_level))
+    ]
+    matches = []
+    for (ours, our_numbers), (theirs, their_numbers) in itertools.product(*sides):
+        pairs = sorted((theirs[key], ours[key]) for key in ours.keys() & theirs.keys())
+        there, here = np.array(pairs, np.intp).reshape(-1, 2).T
+        matches.append(Match(here, there, our_numbers and their_numbers))
+    return max(matches, key=lambda m: len(m.query) * (_NUMBERED_WORTH if m.numbered else 1))

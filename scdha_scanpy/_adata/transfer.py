@@ -94,7 +94,7 @@ def joint_space(
     known = open_source(reference, size=500, seed=seed, use_raw=None, owner="reference", **reading)
     order = known.cells.read.columns
     names, level = [n[order] for n in _names(known)], column_sums(known.cells.sample)[order]
-    ours, theirs = match_genes(_names(query), column_sums(query.cells.sample), names, level)
+    ours, theirs, _ = match_genes(_names(query), names, column_sums(query.cells.sample), level)
     theirs = order[theirs]
     if len(ours) < min(MIN_COMMON_GENES, max(len(order), len(query.genes))):
         problem = (
@@ -150,8 +150,8 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
             f"reference.obsm[{use_rep!r}] has no scDHA model. Run `tl.dha_embed` on it."
         )
     saved = unpack(embedding.record.get("model"), "The reference's model")
-    ours, theirs = match_genes(
-        _names(query), column_sums(query.cells.sample), saved.names, saved.shares
+    ours, theirs, _ = match_genes(
+        _names(query), saved.names, column_sums(query.cells.sample), saved.shares
     )
     present = np.isin(saved.positions, theirs)
     overlap = f"The query has {present.sum():,} of the model's {len(present):,} genes"
