@@ -5,6 +5,8 @@ import random
 import subprocess
 import sys
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import anndata as ad
 import matplotlib as mpl
@@ -216,6 +218,51 @@ def test_twin_cells_twin_genes_and_lazy_files_work(name, call, adata, tmp_path):
         lazy = ad.experimental.read_lazy(tmp_path / "cells.h5ad")
         call(lazy)
         assert WRITES[name].split()[-1].removeprefix("uns/") in lazy.uns
+
+
+@contextmanager
+def unusual_state():
+    """Settings that another library, or the user, may have left switched on."""
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode(), torch.device("meta"), torch.autocast("cpu"):
+            yield
+    finally:
+        assert torch.get_default_dtype() == torch.float64
+        torch.set_default_dtype(torch.float32)
+
+
+def test_torchs_state_and_the_calling_thread_change_nothing(name, call, adata):
+    expected = fields(call(adata, copy=True))
+    with unusual_state():
+        assert_same(fields(call(adata, copy=True)), expected)
+    with ThreadPoolExecutor(1) as pool:
+        assert_same(fields(pool.submit(call, adata, copy=True).result()), expected)
+
+
+FORMS = {
+    "negative strides": lambda array: array[::-1, ::-1].copy()[::-1, ::-1],
+    "column order": np.asfortranarray,
+    "float64": lambda array: array.astype(np.float64),
+    "big-endian": lambda array: array.astype(">f4"),
+    "read-only": lambda array: np.broadcast_to(array, array.shape),
+    "sparse": sparse.csc_array,
+}
+
+
+def test_any_form_of_array_gives_the_same_result(name, call, adata):
+    expected = fields(call(adata, copy=True))
+    for form in FORMS.values():
+        other = adata.copy()
+        if name in ON_EMBEDDING:
+            other.obsm["X_dha"] = form(adata.obsm["X_dha"])
+        else:
+            other.X = None
+            other.X = form(adata.X.toarray())
+        call(other)
+        for field in WRITES[name].split():
+            if not field.startswith("layers/"):  # they follow the matrix's form
+                assert_same(fields(other)[field], expected[field])
 
 
 def test_ctrl_c_leaves_the_anndata_and_the_threads_as_they_were(monkeypatch):

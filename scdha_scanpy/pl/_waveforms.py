@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._adata.dense import DenseRows
 from .._adata.fields import read_layer, whole_number
-from .._core.waveforms.splits import sample_rows
+from .._core.compute.sampling import sample_rows
 from ._figure import Drawn, categories, escape, finish, get_panels, legend, require, require_rows
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from .._adata.embedding import read_embedding
 from .._adata.fields import whole_number
 from .._adata.provenance import claim
 from .._core.compute.memory import require_memory
-from .._core.compute.runtime import pick_device
+from .._core.compute.runtime import one_thread, pick_device
 from .._core.neighbors.graph import fuzzy_graph, neighbor_matrix
 from .._core.neighbors.search import nearest
 
@@ -60,7 +60,10 @@ def dha_neighbors(
         raise ValueError("The AnnData has one cell, and a graph needs at least 2.")
     require_memory(80 * adata.n_obs * n_neighbors, "The graph", "Lower `n_neighbors`.")
     points = read_embedding(adata, use_rep).points
-    index, distance = nearest(points, n_neighbors - 1, device=pick_device(device))
+    device = pick_device(device)
+    with one_thread():
+        index, distance = nearest(points, n_neighbors - 1, device=device)
+        graph = fuzzy_graph(index, distance)
     params = {
         "n_neighbors": n_neighbors,
         "method": "umap",
@@ -70,7 +73,7 @@ def dha_neighbors(
     obsp = {
         # Scanpy finds neighbours among the non-zeros, so twins stay a hair apart.
         distances_key: sparse.csr_matrix(neighbor_matrix(index, distance.clip(1e-12))),
-        graph_key: sparse.csr_matrix(fuzzy_graph(index, distance)),
+        graph_key: sparse.csr_matrix(graph),
     }
     record = {"connectivities_key": graph_key, "distances_key": distances_key, "params": params}
     return target.write(record, reads=[f"obsm/{use_rep}"], obsp=obsp)

@@ -21,7 +21,7 @@ def pca_embed(
 ) -> AnnData | None:
     """Project rows on a few principal components, or on enough to explain a share of variance.
 
-    scikit-learn fits the components on at most 100,000 random rows (fewer if there are over
+    The components are fitted on at most 100,000 random rows (fewer if there are over
     671 variables), and every row is projected. The fields of `scanpy.pp.pca` are left alone.
 
     Parameters

@@ -23,9 +23,10 @@ from .._adata.fields import (
 from .._adata.matrix import Matrix
 from .._adata.provenance import claim
 from .._core.compute.runtime import info, progress
+from .._core.compute.sampling import sample_rows
 from .._core.waveforms.components import Components, fit_pca
 from .._core.waveforms.shallow import SCHEDULES, fit_shallow
-from .._core.waveforms.splits import holdout, sample_rows
+from .._core.waveforms.splits import holdout
 from .._core.waveforms.tune_knn import score_knn
 
 _BUILT_IN = ("unreduced", "pca", "shallow", "dha")
@@ -81,7 +82,7 @@ def compare_reductions(
     leeway
         How many values of k are tried beyond the best so far.
     max_cells
-        Larger data is cut to about this many rows, keeping rare classes. `None` uses all.
+        Larger data is cut to this many rows, keeping rare classes. `None` uses all.
     key_added
         Name of the result.
     copy

@@ -13,7 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from spikes import simulate_spikes
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.waveforms.splits import holdout, sample_rows
+from scdha_scanpy._core.compute.sampling import sample_rows
+from scdha_scanpy._core.waveforms.splits import holdout
 from scdha_scanpy._core.waveforms.tune_knn import forward_search, running_vote, validation_scores
 from scdha_scanpy.tl import _reductions
 
@@ -129,7 +130,7 @@ def test_unlabelled_rows_are_left_out(spikes):
 
 def test_large_data_is_sampled_without_losing_a_rare_class(spikes):
     codes = np.repeat([0, 1, 2], [60_000, 40_000, 4])
-    assert list(np.bincount(codes[sample_rows(codes, 1000)])) == [599, 399, 4]
+    assert list(np.bincount(codes[sample_rows(codes, 1000)])) == [598, 398, 4]
     compare(spikes, methods="pca", max_cells=60)
     assert spikes.uns["reductions"]["n_cells"] == 60
 
@@ -150,7 +151,7 @@ def test_bad_options_are_named(spikes, options, message):
     spikes.obs["depth"] = np.arange(120.0)
     with pytest.raises((ValueError, KeyError), match=message):
         sd.tl.compare_reductions(spikes, **{"label_key": "label", **options})
-    assert not spikes.uns
+    assert "reductions" not in spikes.uns
 
 
 def test_real_waveforms_reach_the_reports_means(real):

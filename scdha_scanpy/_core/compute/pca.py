@@ -1,25 +1,69 @@
-"""Points on the leading principal axes of a sample, where a search costs less."""
+"""The one PCA, and points on their leading axes, where a search costs less."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import linalg
 
-from .runtime import parallel, spans
+from .runtime import one_thread, parallel, spans
 
-_DIMENSIONS, _BLOCK = 40, 2**14
+_BLOCK = 2**11  # rows; fixed, so that the order of the sums does not depend on the cores
+_OVERSAMPLING = 16  # extra directions, which let the last wanted ones converge
+_EXACT_WIDTHS = 10  # up to this many times the directions followed, the Gram matrix costs less
+_SEARCH_DIMENSIONS = 40  # the members repeat each other's axes, so more add little
+
+
+def principal_axes(
+    centred: np.ndarray, count: int, seed: int = 0, rounds: int = 4
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` leading axes of `centred` as columns, and the mean square along each.
+
+    It is exact, from the Gram matrix, if either side is short. Otherwise it takes `rounds` of
+    randomised subspace iteration. Each axis points the way of its largest loading.
+    """
+    data = np.asarray(centred, np.float32)
+    count = min(count, *data.shape)
+    followed, blocks = count + _OVERSAMPLING, [data[rows] for rows in spans(len(data), _BLOCK)]
+    with one_thread():
+        if data.shape[1] <= _EXACT_WIDTHS * followed:
+            axes, squares = _leading(sum(parallel(lambda block: block.T @ block, blocks)), count)
+        else:
+            if len(data) <= _EXACT_WIDTHS * followed:
+                basis = _orthonormal(data.T @ _leading(data @ data.T, count)[0])
+            else:
+                rng = np.random.default_rng(seed)
+                basis = rng.standard_normal((data.shape[1], followed), np.float32)
+                for _ in range(rounds):
+                    basis = _orthonormal(sum(parallel(partial(_power_step, basis), blocks)))
+            scores = np.concatenate(list(parallel(lambda block: block @ basis, blocks)))
+            turn, squares = _leading(scores.T @ scores, count)
+            axes = basis @ turn
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
+    return axes, squares / len(data)
+
+
+def _power_step(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
+    return block.T @ (block @ basis)
+
+
+def _orthonormal(columns: np.ndarray | int) -> np.ndarray:
+    return linalg.qr(columns, mode="economic", check_finite=False)[0]
+
+
+def _leading(gram: np.ndarray | int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvectors and eigenvalues, largest first."""
+    matrix = np.asarray(gram, np.float64)
+    values, vectors = linalg.eigh(matrix, subset_by_index=[len(matrix) - count, len(matrix) - 1])
+    return vectors[:, ::-1].astype(np.float32, order="C"), values[::-1].clip(0).astype(np.float32)
 
 
 def compactor(sample: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """The projection that gives `sample` a variance of 1. Members repeat each other's axes."""
-    centre = sample.mean(axis=0, dtype=np.float64)
+    """The projection on the leading axes of `sample`, scaled to a total variance of 1."""
+    centre = sample.mean(axis=0, dtype=np.float64).astype(np.float32)
     centred = sample - centre
-    if sample.shape[1] > len(sample):
-        axes = np.linalg.svd(centred, full_matrices=False)[2].T
-    else:
-        axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    axes = axes[:, :_DIMENSIONS] / (np.sqrt(centred.var(axis=0).sum()) or 1)
-    return partial(_project, centre.astype(np.float32), axes.astype(np.float32))
+    spread = np.sqrt(np.square(centred).sum(dtype=np.float64) / len(sample)) or 1
+    return partial(_project, centre, principal_axes(centred, _SEARCH_DIMENSIONS)[0] / float(spread))
 
 
 def _project(centre: np.ndarray, axes: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -28,5 +72,5 @@ def _project(centre: np.ndarray, axes: np.ndarray, points: np.ndarray) -> np.nda
     def turn(rows: slice) -> None:
         out[rows] = (points[rows] - centre) @ axes
 
-    list(parallel(turn, spans(len(points), _BLOCK)))
+    list(parallel(turn, spans(len(points), 8 * _BLOCK)))
     return out

@@ -11,13 +11,17 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 from .. import THREADS_AT_IMPORT
+from .memory import cpu_quotas
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,74 +29,122 @@ Result = TypeVar("Result")
 MAX_WORKERS = 16  # each holds one block; beyond this, memory bandwidth is the limit
 _WARNINGS, _INFO = 1, 2  # levels of sc.settings.verbosity
 
+_WORKER = "scdha"  # starts the name of our threads
 
-class _Limits:
-    """Thread limits are global to the process, so overlapping calls share one set."""
+_options = SimpleNamespace(threads=None, messages=True, bars=True)
+# What is global to the process is set by the first of overlapping calls and undone by the last.
+_shared = SimpleNamespace(lock=threading.RLock(), users=0, undo=ExitStack(), libraries=None)
 
-    lock = threading.Lock()
-    users = 0
-    modules = 0
-    controller: Any = None
-    limiter: Any = None
-    torch_threads = 1
+
+@contextmanager
+def options(
+    *, threads: int | None = None, messages: bool | None = None, bars: bool | None = None
+) -> Iterator[None]:
+    """Set the number of worker threads, or turn off messages or progress bars, for a while."""
+    before, asked = dict(vars(_options)), {"threads": threads, "messages": messages, "bars": bars}
+    vars(_options).update({name: value for name, value in asked.items() if value is not None})
+    try:
+        yield
+    finally:
+        vars(_options).update(before)
+
+
+@lru_cache(maxsize=1)
+def _libraries(n_modules: int) -> ThreadpoolController:
+    """Finding the thread pools takes milliseconds, and only an import can have added one."""
+    return ThreadpoolController()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Hold torch and BLAS to one thread, and put back what was found."""
+    """Hold every library to one thread and to its default state, and put back what was found."""
+    libraries = _libraries(len(sys.modules))
+    with ExitStack() as undo:
+        with _shared.lock:
+            _shared.users += 1
+            undo.callback(_leave)
+            if _shared.libraries is not libraries:
+                _shared.libraries = libraries
+                _shared.undo.callback(_lift, libraries.select(user_api="blas").limit(limits=1))
+        if "torch" in sys.modules:
+            _plain_torch(undo)
+        undo.enter_context(libraries.limit(limits=1))  # OpenMP has a limit for each thread
+        undo.enter_context(np.errstate(all="warn", under="ignore"))
+        yield
+
+
+def _lift(limit: Any) -> None:
+    # Whichever thread is last does this. Only a `with` lets other threads set limits afterwards.
+    with limit:
+        pass
+
+
+def _leave() -> None:
+    with _shared.lock:
+        _shared.users -= 1
+        if _shared.users == 0:
+            _shared.libraries = None
+            _shared.undo.close()
+
+
+def _plain_torch(undo: ExitStack) -> None:
+    """Set aside the caller's threads, default type and device, autocast and inference mode."""
     import torch
 
-    with _Limits.lock:
-        if _Limits.users == 0:
-            # Finding the libraries takes milliseconds; only an import can have added one.
-            if _Limits.modules != len(sys.modules):
-                _Limits.controller, _Limits.modules = ThreadpoolController(), len(sys.modules)
-            _Limits.torch_threads = torch.get_num_threads()
-            _Limits.limiter = _Limits.controller.limit(limits=1)
-        _Limits.users += 1
+    if (threads := torch.get_num_threads()) != 1:
+        undo.callback(torch.set_num_threads, threads)
         torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        with _Limits.lock:
-            _Limits.users -= 1
-            if _Limits.users == 0:
-                torch.set_num_threads(_Limits.torch_threads)
-                _Limits.limiter.restore_original_limits()
+    with _shared.lock:
+        if (dtype := torch.get_default_dtype()) != torch.float32:
+            _shared.undo.callback(torch.set_default_dtype, dtype)
+            torch.set_default_dtype(torch.float32)
+    if torch.get_default_device().type != "cpu":
+        undo.enter_context(torch.device("cpu"))
+    if torch.is_inference_mode_enabled():
+        undo.enter_context(torch.inference_mode(False))
+    for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+        undo.enter_context(torch.autocast(kind, enabled=False))
+
+
+@cache
+def _quota() -> int:
+    return min([MAX_WORKERS, *cpu_quotas()])
 
 
 def n_workers() -> int:
-    """The cores that this process may use, capped by `OMP_NUM_THREADS`."""
+    """The cores that this process may use, capped by `options` or else by `OMP_NUM_THREADS`."""
     affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    cores = min(_quota(), len(affinity(0)) if affinity else os.cpu_count() or 1)
     asked = os.environ.get("OMP_NUM_THREADS", "")
     if "distributed.nanny" in sys.modules:
         # A LocalCluster sets it to 1 for its workers, in this process and for good.
         asked = THREADS_AT_IMPORT
-    return max(1, min(cores, MAX_WORKERS, int(asked) if asked.isdigit() else cores))
+    return max(1, min(cores, _options.threads or (int(asked) if asked.isdigit() else cores)))
 
 
 def parallel(
     work: Callable[[Item], Result], items: Sequence[Item], label: str | None = None
 ) -> Iterator[Result]:
-    """Yield `work(item)` in order. Few items are in flight, so Ctrl-C acts at once."""
-    workers = min(n_workers(), len(items))
-    with one_thread():
-        if workers <= 1 or threading.current_thread().name.startswith("scdha"):
-            yield from map(work, progress(items, label))
-            return
-        # OpenMP keeps its limit for each thread apart.
-        pool = ThreadPoolExecutor(workers, "scdha", lambda: _Limits.controller.limit(limits=1))
-        pending: deque[Future[Result]] = deque()
-        try:
-            for item in progress(items, label):
-                pending.append(pool.submit(work, item))
-                if len(pending) > workers:
-                    yield pending.popleft().result()
-            while pending:
+    """Yield `work(item)` in order. Few items are in flight, so Ctrl-C acts at once.
+
+    Limits are held for each item, never across a `yield`: an interrupted consumer may keep this
+    generator alive for good, in its traceback.
+    """
+    limited, workers = one_thread()(work), min(n_workers(), len(items))
+    if workers <= 1 or threading.current_thread().name.startswith(_WORKER):
+        yield from map(limited, progress(items, label))
+        return
+    pool = ThreadPoolExecutor(workers, _WORKER)
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in progress(items, label):
+            pending.append(pool.submit(limited, item))
+            if len(pending) > workers:
                 yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def spans(n: int, size: int) -> list[slice]:
@@ -107,16 +159,22 @@ def _verbosity() -> int:
 
 
 def progress(items: Iterable[Item], label: str | None, total: int | None = None) -> Iterable[Item]:
-    """Show a bar once the work has lasted two seconds."""
-    if label is None or _verbosity() < _WARNINGS:
+    """Show a bar once the work has lasted two seconds, in a terminal or a notebook."""
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if label is None or not (watched and _options.bars) or _verbosity() < _WARNINGS:
         return items
     return tqdm(items, desc=label, total=total, delay=2, leave=False)
 
 
+def notice(message: str, level: int = _WARNINGS) -> None:
+    """Print a message that the user should see at Scanpy's default verbosity."""
+    if _options.messages and _verbosity() >= level:
+        print(message, file=sys.stderr)
+
+
 def info(message: str) -> None:
     """Print a message if `sc.settings.verbosity` is "info" or above."""
-    if _verbosity() >= _INFO:
-        print(message, file=sys.stderr)
+    notice(message, _INFO)
 
 
 def pick_device(device: str) -> str:

@@ -1,4 +1,4 @@
-"""Graphs over nearest neighbours, their communities, and votes among neighbours."""
+"""Graphs over nearest neighbours, and their communities."""
 
 import random
 import threading
@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+
+from .vote import vote as vote
 
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
@@ -84,10 +86,3 @@ def leiden(graph: sparse.csr_array, resolution: float, seed: int) -> np.ndarray:
         finally:
             igraph.set_random_number_generator(random)
     return np.array(found.membership)
-
-
-def vote(labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
-    """The heaviest label in each row of neighbours' labels. The nearer neighbour wins a tie."""
-    weights = np.ones(labels.shape, np.float32) if weights is None else weights
-    support = [((labels == column[:, None]) * weights).sum(axis=1) for column in labels.T]
-    return labels[np.arange(len(labels)), np.argmax(support, axis=0)]

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.runtime import one_thread
+from ..compute.pca import principal_axes
 
 _SPECTRUM = 50  # components found at first, so that a scree plot shows those left out
+_ROUNDS = 7  # of subspace iteration for wide input, as scikit-learn's PCA takes
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,6 @@ class Components:
 
 def fit_pca(rows: np.ndarray, n_comps: float, seed: int) -> Components:
     """Keep `n_comps` components or, if it is below 1, the fewest that explain that share."""
-    from sklearn.decomposition import PCA
-
     most = min(rows.shape)
     if n_comps > most:
         raise ValueError(
@@ -31,16 +30,15 @@ def fit_pca(rows: np.ndarray, n_comps: float, seed: int) -> Components:
         )
     if not np.ptp(rows, axis=0).any():
         raise ValueError("All rows are the same, so PCA has no variance to explain. Check `layer`.")
-    # Centred here: scikit-learn's covariance solver loses float32 digits to a large mean.
     mean = rows.mean(axis=0, dtype=np.float64).astype(np.float32)
     centred = rows - mean
+    total = np.square(centred).sum(dtype=np.float64) / len(rows)
     found = max(_SPECTRUM, int(n_comps))
     while True:
-        with one_thread():
-            pca = PCA(min(found, most), random_state=seed % 2**32).fit(centred)
-        explained = np.cumsum(pca.explained_variance_ratio_)
+        axes, variances = principal_axes(centred, found, seed, _ROUNDS)
+        explained = np.cumsum(variances / total)
         if n_comps >= 1 or explained[-1] >= n_comps or found >= most:
             break
         found *= 4
     kept = int(n_comps if n_comps >= 1 else np.searchsorted(explained, n_comps) + 1)
-    return Components(mean, pca.components_[:kept].copy(), pca.explained_variance_ratio_)
+    return Components(mean, axes.T[:kept].copy(), variances / float(total))

@@ -70,6 +70,7 @@ def best_start(final_loss: np.ndarray, live: np.ndarray) -> int:
     return int(np.lexsort((final_loss, -live))[0])
 
 
+@one_thread()
 def fit_shallow(
     rows: np.ndarray, n_comps: int, schedule: Schedule, seed: int
 ) -> tuple[Autoencoder, Training]:
@@ -77,7 +78,7 @@ def fit_shallow(
     import torch
     from torch.nn.functional import binary_cross_entropy_with_logits
 
-    from ..compute.train import train, uniform
+    from ..compute.train import annealed, train, uniform
 
     n, width = rows.shape
     if n_comps >= width:
@@ -111,10 +112,6 @@ def fit_shallow(
     per_epoch = math.ceil(n / schedule.batch_size)
     steps = schedule.steps if schedule.epochs is None else schedule.epochs * per_epoch
 
-    def rate(step: int) -> float:
-        remaining = 1 - step / steps
-        return schedule.learning_rate * (min(1, 3 * remaining) if schedule.accelerated else 1)
-
     data = torch.from_numpy(scaled)
     losses = train(
         weights,
@@ -122,11 +119,11 @@ def fit_shallow(
         data,
         steps=steps,
         batch_size=schedule.batch_size,
-        rate=rate,
+        rate=annealed(schedule.learning_rate, steps, schedule.accelerated / 3),
         rng=rng,
         label="Training the autoencoder",
     )
-    with one_thread():
+    with one_thread():  # again, for a torch that this call has only just loaded
         judged = data[rng.permutation(n)[: max(schedule.batch_size, _JUDGED_VALUES // width)]]
         final_loss = loss(judged).numpy()
         live = np.array([live_units(codes) for codes in encode(judged).numpy()])

@@ -1,25 +1,11 @@
-"""Stratified samples, splits and folds that accept classes of any size."""
+"""Stratified splits and folds that accept classes of any size."""
 
 import math
 import warnings
 
 import numpy as np
-import pandas as pd
 
-
-def sample_rows(codes: np.ndarray, limit: int) -> np.ndarray:
-    """About `limit` ascending rows, always the same ones, with no class lost.
-
-    Classes keep their shares, but a rare one keeps up to a tenth of an equal share.
-    """
-    if len(codes) <= limit:
-        return np.arange(len(codes))
-    sizes = np.bincount(codes)
-    least = math.ceil(limit / (10 * np.count_nonzero(sizes)))
-    quota = np.maximum(sizes * limit // len(codes), least)
-    order = np.random.default_rng(0).permutation(len(codes))
-    rank = pd.Series(codes[order]).groupby(codes[order]).cumcount().to_numpy()
-    return np.sort(order[rank < quota[codes[order]]])
+from ..compute.sampling import sample_rows as sample_rows
 
 
 def holdout(codes: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,22 +6,12 @@ from itertools import islice
 
 import numpy as np
 
+from ..compute.runtime import one_thread
 from ..neighbors.search import nearest
+from ..neighbors.vote import running_vote, vote
 from .splits import folds
 
 _FIRST_DEPTH = 16  # neighbours fetched at first; a search that outruns them fetches more
-
-
-def running_vote(neighbour_codes: np.ndarray) -> Iterator[np.ndarray]:
-    """Each row's majority class among its first 1, 2, 3... neighbours.
-
-    A tie goes to the class that reached the count first, so class order plays no part.
-    """
-    winner, most = neighbour_codes[:, 0], np.zeros(len(neighbour_codes), int)
-    for k, newest in enumerate(neighbour_codes.T, start=1):
-        count = (neighbour_codes[:, :k] == newest[:, None]).sum(axis=1)
-        winner, most = np.where(count > most, newest, winner), np.maximum(count, most)
-        yield winner
 
 
 def forward_search(scores: Iterable[float], leeway: int) -> int:
@@ -52,6 +42,7 @@ def validation_scores(
         done = depth
 
 
+@one_thread()
 def score_knn(
     train: np.ndarray,
     train_codes: np.ndarray,
@@ -67,7 +58,7 @@ def score_knn(
 
     start = time.perf_counter()
     k = forward_search(validation_scores(train, train_codes, n_folds, seed), leeway)
-    *_, predicted = running_vote(train_codes[nearest(train, k, np.concatenate([test, train]))[0]])
+    predicted = vote(train_codes[nearest(train, k, np.concatenate([test, train]))[0]])
     on_test, on_train = np.split(predicted, [len(test)])
     return {
         "k": k,
