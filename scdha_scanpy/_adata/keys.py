@@ -7,6 +7,8 @@ FILTER = "dha"
 EMBED = "dha"
 LATENT = "X_dha"
 CLUSTER = "dha_cluster"
+MARKERS = "dha_markers"
+TYPE = "dha_type"
 LAYOUT = "dha_2d"
 PSEUDOTIME = "dha_pseudotime"
 LABEL = "dha_label"
@@ -39,6 +41,10 @@ def score(stem: str) -> str:
 
 def selected(stem: str) -> str:
     return f"{stem}_selected"
+
+
+def fine(stem: str) -> str:
+    return f"{stem}_fine"
 
 
 def confidence(stem: str) -> str:
