@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.fields import loaded, read_column, read_uns, suggest
+from .._adata.marker_lists import UNKNOWN
 from .._adata.provenance import current
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
 
 MISSING_LABEL, MISSING_COLOR = "NA", "#d3d3d3"
+_UNKNOWN_COLOR = "#b0b0b0"
 _LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH, _TICKS = 20, 60, 32, 100
 
 
@@ -86,6 +88,13 @@ def get_panels(
     return [figure.add_subplot(rows, columns, i + 1, projection=projection) for i in range(n)]
 
 
+def settle(ax: Axes) -> None:
+    """Give the axes of a figure their final sizes, for what must be measured against them."""
+    figure = _figure_of(ax)
+    if (engine := figure.get_layout_engine()) is not None:
+        engine.execute(figure)
+
+
 def finish(axes: Axes | Sequence[Axes], show: bool | None, return_fig: bool) -> Drawn:
     """As Scanpy does: return the figure if asked, else show it, else return the axes."""
     import matplotlib.pyplot as plt
@@ -120,16 +129,43 @@ def palette(n: int) -> list[str]:
     return [mpl.colors.to_hex(colors[i % len(colors)]) for i in range(n)]
 
 
-def categories(adata: AnnData, key: str) -> tuple[np.ndarray, list[str], list[str]]:
+def _chosen_colors(chosen: Any, names: list[str], default: list[str]) -> list[str]:
+    """Scanpy's `palette`: a colour map's name, a sequence or cycler of colours, or a dict."""
+    import matplotlib as mpl
+
+    if isinstance(chosen, str):
+        if chosen not in mpl.colormaps:
+            raise ValueError(f"{chosen!r} is not a colour map. {suggest(chosen, mpl.colormaps)}")
+        colors = list(mpl.colormaps[chosen](np.linspace(0, 1, len(names))))
+    elif isinstance(chosen, Mapping):
+        by_name = {str(name): color for name, color in chosen.items()}
+        colors = [by_name.get(name, color) for name, color in zip(names, default, strict=True)]
+    else:
+        colors = list(chosen.by_key()["color"] if hasattr(chosen, "by_key") else chosen)
+    if not colors or not all(map(mpl.colors.is_color_like, colors)):
+        raise ValueError(f"`palette` must hold colours, such as 'red' or '#1f77b4': {chosen!r}.")
+    return [mpl.colors.to_hex(colors[i % len(colors)], keep_alpha=True) for i in range(len(names))]
+
+
+def categories(
+    adata: AnnData, key: str, chosen: Any = None
+) -> tuple[np.ndarray, list[str], list[str]]:
     """Each cell's code in `obs[key]`, with the name and the colour of each code.
 
-    Colours come from `uns["<key>_colors"]` if it has enough, and nothing is written back.
-    Missing values get a last, grey category.
+    Colours come from the palette `chosen`, else from `uns["<key>_colors"]` if it has enough, and
+    nothing is written back. Missing values get a last, grey category.
     """
     values = pd.Categorical(read_column(adata, key))
     names = [str(name) for name in values.categories]
     stored = list(loaded(adata.uns.get(_keys.colors(key), ())))
-    colors = stored[: len(names)] if len(stored) >= len(names) else palette(len(names))
+    colors = stored[: len(names)]
+    if len(stored) < len(names):
+        colors = [
+            _UNKNOWN_COLOR if name == UNKNOWN else color
+            for name, color in zip(names, palette(len(names)), strict=True)
+        ]
+    if chosen is not None and names:
+        colors = _chosen_colors(chosen, names, colors)
     codes = values.codes.astype(np.intp)
     if (codes < 0).any():
         codes[codes < 0] = len(names)
@@ -137,13 +173,13 @@ def categories(adata: AnnData, key: str) -> tuple[np.ndarray, list[str], list[st
     return codes, names, colors
 
 
-def _shorten(name: str) -> str:
+def shorten(name: str) -> str:
     return name if len(name) <= _LABEL_LENGTH else f"{name[: _LABEL_LENGTH - 1]}…"
 
 
 def name_ticks(axis: Axis, names: Iterable[object]) -> None:
     """A tick at 0, 1, 2... for each name, or for evenly spaced ones if there are very many."""
-    shown = [escape(_shorten(str(name))) for name in names]
+    shown = [escape(shorten(str(name))) for name in names]
     step = math.ceil(len(shown) / _TICKS)
     upright = axis is axis.axes.xaxis and max(map(len, shown)) > 2
     style = {"rotation": 90 * upright, "fontsize": "small" if len(shown) <= _LEGEND_ROWS else 8}
@@ -154,7 +190,7 @@ def legend(ax: Axes, names: Sequence[str], colors: Sequence[Any], title: str | N
     """A legend right of `ax`, in columns. A figure made by this module widens to hold it."""
     from matplotlib.lines import Line2D
 
-    shown = [_shorten(name) for name in names]
+    shown = [shorten(name) for name in names]
     if len(names) > _LEGEND_ENTRIES:
         kept = _LEGEND_ENTRIES - 1
         shown, colors = [*shown[:kept], f"and {len(names) - kept} more"], [*colors[:kept], "none"]

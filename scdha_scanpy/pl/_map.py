@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.embedding import as_names, map_id, projected_spaces, read_obsm
-from .._adata.fields import one_of, read_column, read_uns, suggest
+from .._adata.fields import one_of, read_column, read_uns, suggest, whole_number
 from .._adata.provenance import current
-from .._core.waveforms.splits import sample_rows
+from .._core.compute.sampling import sample_rows
 from ._expression import known_genes, read_expression
 from ._figure import (
     MISSING_COLOR,
@@ -25,10 +28,14 @@ from ._figure import (
     legend,
     require,
     require_rows,
+    settle,
 )
+from ._labels import label_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+Limit: TypeAlias = float | str | Callable[[np.ndarray], float] | None
 
 MAP_SIZE = (4.8, 4.4)
 _MAX_POINTS, _VECTOR_POINTS = 200_000, 2_000
@@ -41,8 +48,15 @@ def dha(
     key: str = _keys.LAYOUT,
     layer: str | None = None,
     use_raw: bool | None = None,
+    groups: str | Sequence[str] | None = None,
+    palette: Any = None,
+    cmap: Any = None,
+    vmin: Limit | Sequence[Limit] = None,
+    vmax: Limit | Sequence[Limit] = None,
     legend_loc: str | None = "right margin",
     size: float | None = None,
+    title: str | Sequence[str] | None = None,
+    ncols: int = 3,
     ax: Axes | Sequence[Axes] | None = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -58,11 +72,24 @@ def dha(
     key
         That call's `key_added`.
     layer, use_raw
-        Where genes are read. By default `X`, or `.raw` if `X` is gene-scaled or lacks a gene.
+        Where genes are read. By default `X`, or `.raw` if that has more genes or `X` is scaled.
+    groups
+        Colour only these categories, over the other cells in grey.
+    palette
+        For categories: a list or cycler of colours, a dict of them, or a colour map's name.
+    cmap
+        For numbers and genes: the colour map.
+    vmin, vmax
+        The ends of the colour bar: a number, a percentile such as `"p99"`, or a function of the
+        values. A list has one for each panel.
     legend_loc
-        `"right margin"`, `"on data"` or `None`.
+        `"right margin"`, `"on data"` or `None`. On the data, small groups are named from beside.
     size
         Area of each dot, in square points.
+    title
+        One, or one for each panel.
+    ncols
+        Panels in a row.
     ax
         One axes for each panel.
     show, return_fig
@@ -79,12 +106,33 @@ def dha(
     >>> [ax.get_title() for ax in sd.pl.dha(adata, ["bulk_labels", "CST3"], show=False)]
     ['bulk_labels', 'CST3']
     """
-    one_of("legend_loc", legend_loc, ("right margin", "on data", None))
+    one_of("legend_loc", legend_loc, ("right margin", "on data", "none", None))
     spots = read_map(adata, key)
     colors = read_colors(adata, color, layer, use_raw)
-    panels = get_panels(ax, len(colors), columns=3, size=MAP_SIZE)
-    for panel, (name, values) in zip(panels, colors, strict=True):
-        draw_cells(panel, adata, spots, name, values, size=size, legend_loc=legend_loc)
+    count, wanted = len(colors), [] if groups is None else as_names(groups)
+    titles = _for_each_panel("title", title, count)
+    lows, highs = _for_each_panel("vmin", vmin, count), _for_each_panel("vmax", vmax, count)
+    paints = [
+        coloring(adata, *entry, palette, wanted, (low, high))
+        for entry, low, high in zip(colors, lows, highs, strict=True)
+    ]
+    known = [name for paint in paints for name in paint.names if name]
+    for name in (name for name in wanted if name not in known):
+        raise KeyError(f"No column in `color` has the category {name!r}. {suggest(name, known)}")
+    panels = get_panels(ax, count, columns=whole_number("ncols", ncols), size=MAP_SIZE)
+    style: dict[str, Any] = {"cmap": cmap, "size": size, "legend_loc": legend_loc}
+    drawn = [
+        draw_cells(panel, adata, spots, *entry, paint=paint, title=heading, **style)
+        for panel, entry, paint, heading in zip(panels, colors, paints, titles, strict=True)
+    ]
+    if legend_loc == "on data":
+        settle(panels[0])
+        for panel, paint, rows in zip(panels, paints, drawn, strict=True):
+            if any(paint.names):
+                codes = paint.codes[rows]
+                label_groups(
+                    panel, spots[rows], np.where(paint.shown[codes], codes, -1), paint.names
+                )
     return finish(panels, show, return_fig)
 
 
@@ -188,6 +236,55 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, **style: Any) -> Any:
     return ax.scatter(x, y, rasterized=len(x) > _VECTOR_POINTS, **style)
 
 
+@dataclass(frozen=True)
+class Coloring:
+    """The colours of one panel, worked out before any figure is opened."""
+
+    codes: np.ndarray  # each cell's category
+    names: list[str]
+    colors: list[str]
+    shown: np.ndarray  # which categories are in colour; the others are grey and lie beneath
+    limits: tuple[float | None, float | None] = None, None
+
+
+def coloring(
+    adata: AnnData,
+    name: str | None,
+    values: np.ndarray | None,
+    palette: Any = None,
+    groups: Collection[str] = (),
+    limits: tuple[Limit, Limit] = (None, None),
+) -> Coloring:
+    codes, names, colors = np.zeros(adata.n_obs, np.intp), [""], ["C0"]
+    if values is not None:
+        low, high = (_limit(limit, values) for limit in limits)
+        if low is not None and high is not None and low > high:
+            raise ValueError(f"`vmin` is {low:g} for {name!r}, above its `vmax` of {high:g}.")
+        return Coloring(codes, names, colors, np.ones(1, bool), (low, high))
+    if name is not None:
+        codes, names, colors = categories(adata, name, palette)
+    shown = np.isin(names, list(groups))
+    return Coloring(codes, names, colors, shown | ~shown.any())
+
+
+def _limit(limit: Limit, values: np.ndarray) -> float | None:
+    if callable(limit):
+        return float(limit(values))
+    if not isinstance(limit, str):
+        return None if limit is None else float(limit)
+    if not re.fullmatch(r"p(100|\d{1,2}(\.\d+)?)", limit):
+        raise ValueError(f"`vmin` and `vmax` take numbers or percentiles as 'p99', not {limit!r}.")
+    known = values[np.isfinite(values)]
+    return float(np.percentile(known, float(limit[1:]))) if len(known) else None
+
+
+def _for_each_panel(option: str, value: Any, count: int) -> list[Any]:
+    values = list(value) if pd.api.types.is_list_like(value) else [value]
+    if len(values) not in (1, count):
+        raise ValueError(f"`{option}` has {len(values)} entries for {count} panel(s).")
+    return values * (count // len(values))
+
+
 def draw_cells(
     ax: Axes,
     adata: AnnData,
@@ -195,34 +292,37 @@ def draw_cells(
     name: str | None,
     values: np.ndarray | None,
     *,
+    paint: Coloring | None = None,
+    cmap: Any = None,
+    title: str | None = None,
     size: float | None = None,
     legend_loc: str | None = "right margin",
-) -> None:
-    """One panel of the map, for one entry of `read_colors`."""
+) -> np.ndarray:
+    """One panel of the map, for one entry of `read_colors`. Returns the rows that it drew."""
     import matplotlib as mpl
-    from matplotlib.patheffects import withStroke
 
-    codes, names, colors = np.zeros(len(spots), np.intp), [""], ["C0"]
-    if name is not None and values is None:
-        codes, names, colors = categories(adata, name)
-    rows = drawn_rows(codes)
+    paint = paint or coloring(adata, name, values)
+    rows = drawn_rows(paint.codes)
     size = dot_size(len(rows)) if size is None else size
     if values is None:
-        dots(ax, *spots[rows].T, c=mpl.colors.to_rgba_array(colors)[codes[rows]], s=size)
+        rows = rows[np.argsort(paint.shown[paint.codes[rows]], kind="stable")]
+        colors = mpl.colors.to_rgba_array(paint.colors)
+        colors[~paint.shown] = mpl.colors.to_rgba(MISSING_COLOR)
+        dots(ax, *spots[rows].T, c=colors[paint.codes[rows]], s=size)
     else:
         # As in Scanpy, high values lie on top and missing ones beneath.
         rows = rows[np.argsort(np.nan_to_num(values[rows], nan=-np.inf), kind="stable")]
-        shades = mpl.colormaps[mpl.rcParams["image.cmap"]].with_extremes(bad=MISSING_COLOR)
-        drawn = dots(ax, *spots[rows].T, c=values[rows], cmap=shades, plotnonfinite=True, s=size)
-        ax.figure.colorbar(drawn, ax=ax, fraction=0.04, pad=0.02, aspect=30)
+        shades = mpl.colormaps.get_cmap(cmap).with_extremes(bad=MISSING_COLOR)
+        low, high = paint.limits
+        style: dict[str, Any] = {"cmap": shades, "vmin": low, "vmax": high, "s": size}
+        drawn = dots(ax, *spots[rows].T, c=values[rows], plotnonfinite=True, **style)
+        # The strip is taken from this panel, and is wide enough for the bar's numbers too.
+        bar = ax.figure.colorbar(drawn, ax=ax, fraction=0.16, pad=0.02, aspect=20, shrink=0.6)
+        bar.ax.tick_params(labelsize="small")
     note = f" ({len(rows):,} of {len(spots):,} cells)" * (len(rows) < len(spots))
-    ax.set(title=escape(name or "") + note, xlabel="DHA1", ylabel="DHA2", xticks=[], yticks=[])
-    if name is None or values is not None:
-        return
-    present = np.unique(codes)
-    if legend_loc == "right margin":
-        legend(ax, [names[c] for c in present], [colors[c] for c in present])
-    halo = [withStroke(linewidth=2, foreground="white")]
-    for code in present if legend_loc == "on data" else ():
-        x, y = np.median(spots[rows[codes[rows] == code]], axis=0)
-        ax.text(x, y, escape(names[code]), ha="center", va="center", size=8, path_effects=halo)
+    title = (name or "") + note if title is None else title
+    ax.set(title=escape(title), xlabel="DHA1", ylabel="DHA2", xticks=[], yticks=[])
+    if name is not None and values is None and legend_loc == "right margin":
+        listed = [code for code in np.unique(paint.codes) if paint.shown[code]]
+        legend(ax, [paint.names[c] for c in listed], [paint.colors[c] for c in listed])
+    return rows

@@ -106,11 +106,12 @@ def block_sums(block: sparse.csr_array, batches: np.ndarray, n_batches: int) -> 
 
 def add_up(blocks: Iterable[Sums]) -> GroupStats:
     """The total of one or more `block_sums`."""
-    sizes, totals = np.zeros(0, np.intp), np.zeros(0, np.float32)
+    sizes = np.zeros(0, np.intp)
+    totals: list[np.ndarray] = []
     for block in blocks:
-        if not len(sizes):
+        if not totals:
             sizes = np.zeros_like(block.sizes)
-            totals = np.zeros((len(block.tables), len(sizes), block.width), np.float32)
+            totals = [np.zeros((len(sizes), block.width), np.float32) for _ in block.tables]
         sizes += block.sizes
         for total, table in zip(totals, block.tables, strict=True):
             if block.places is not None:

@@ -9,12 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compute.runtime import parallel, spans
+from ..compute.runtime import spans
 from ..compute.train import annealed, train
-from ..neighbors.landmarks import choose_landmarks
-from ..neighbors.search import nearest
+from ..neighbors.landmarks import choose_landmarks, extend, interpolate
 
-_PLACERS, _BLOCK, _BATCH = 10, 2**13, 64
+_PLACERS, _BATCH = 10, 64
 _SMALL, _CROWDING = 1_000, 0.05
 _EQUALS_SHARE = 12  # in a small set, a cell's equals are at most a twelfth of the cells
 _SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
@@ -46,11 +45,7 @@ def lay_out(
     landmarks = choose_landmarks(points, order, recipe.landmarks)
     chosen = landmarks.points[landmarks.index]
     fitted, losses = fit_map(chosen, recipe, np.random.default_rng(seed), device)
-    if len(chosen) == len(points):
-        return fitted[np.argsort(landmarks.index)], losses
-    coordinates = place(chosen, fitted, landmarks.points, device)
-    coordinates[landmarks.index] = fitted
-    return coordinates, losses
+    return extend(landmarks, fitted, k=_PLACERS, blend=_on_one_island, device=device)[0], losses
 
 
 def targets(points: Tensor, recipe: Recipe) -> Tensor:
@@ -115,27 +110,26 @@ def fit_map(
 def place(
     points: np.ndarray, coordinates: np.ndarray, new_points: np.ndarray, device: str = "cpu"
 ) -> np.ndarray:
-    """Coordinates for `new_points` on the map where `points` have `coordinates`.
+    """Coordinates for `new_points` on the map where `points` have `coordinates`."""
+    spots = np.asarray(coordinates, np.float32)
+    return interpolate(points, new_points, spots, k=_PLACERS, blend=_on_one_island, device=device)[
+        0
+    ]
 
-    A plain mean of the neighbours' places can fall in the void between two islands. So each
-    cell is anchored at its neighbours' medoid, and averages only those that lie near that.
+
+def _on_one_island(spots: np.ndarray, far: np.ndarray) -> np.ndarray:
+    """A weighted mean of the places of each cell's neighbours, which are `far` from it.
+
+    A plain mean can fall in the void between two islands. So each cell is anchored at its
+    neighbours' medoid, and averages only those that lie near that.
     """
-    index, distance = nearest(points, _PLACERS, new_points, device=device)
-    coordinates = np.asarray(coordinates, np.float32)
-
-    def settle(rows: slice) -> np.ndarray:
-        spots, far = coordinates[index[rows]], distance[rows]
-        weights = np.square((far[:, :1] + 1e-9) / (far + 1e-9)) ** 2
-        apart = np.sqrt(
-            sum(np.square(c[:, :, None] - c[:, None]) for c in spots.transpose(2, 0, 1))
-        )
-        anchor = (apart * weights[:, None]).sum(axis=2).argmin(axis=1)
-        reach = apart[np.arange(len(spots)), anchor]
-        # The anchor has half of the weight on its side, so this radius stays on its island.
-        order = reach.argsort(axis=1)
-        held = np.take_along_axis(weights, order, 1).cumsum(axis=1)
-        inner = np.take_along_axis(reach, order, 1) * (held <= held[:, -1:] / 2)
-        weights *= reach <= 2 * inner.max(axis=1, keepdims=True)
-        return (spots * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True)
-
-    return np.concatenate(list(parallel(settle, spans(len(new_points), _BLOCK), "Placing cells")))
+    weights = np.square((far[:, :1] + 1e-9) / (far + 1e-9)) ** 2
+    apart = np.sqrt(sum(np.square(c[:, :, None] - c[:, None]) for c in spots.transpose(2, 0, 1)))
+    anchor = (apart * weights[:, None]).sum(axis=2).argmin(axis=1)
+    reach = apart[np.arange(len(spots)), anchor]
+    # The anchor has half of the weight on its side, so this radius stays on its island.
+    order = reach.argsort(axis=1)
+    held = np.take_along_axis(weights, order, 1).cumsum(axis=1)
+    inner = np.take_along_axis(reach, order, 1) * (held <= held[:, -1:] / 2)
+    weights *= reach <= 2 * inner.max(axis=1, keepdims=True)
+    return (spots * weights[..., None]).sum(axis=1) / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,48 @@
+"""Opening the matrix from which genes are reported: as markers, in names and in plots."""
+
+from anndata import AnnData
+
+from . import keys as _keys
+from .embedding import as_names
+from .fields import loaded, read_column
+from .provenance import provenance_of
+from .source import Source, open_source
+
+_UNIT_SAMPLE = 1_000  # cells; enough to tell the unit and the median depth
+
+
+def open_expression(
+    adata: AnnData, layer: str | None, use_raw: bool | None, transform: str = "auto"
+) -> Source:
+    """The source, with the embedding's batches. `.raw` is taken if it has more genes than `X`."""
+    if layer is not None and f"layers/{layer}" in _model_layers(adata):
+        raise ValueError(
+            f"layers[{layer!r}] holds the values that the model saw, not expression. Pass the "
+            "`layer` with counts or log-normalised values, or none."
+        )
+    if use_raw is None and layer is None and adata.raw is not None:
+        use_raw = adata.raw.shape[1] > adata.n_vars or None
+    return open_source(
+        adata,
+        layer=layer,
+        use_raw=use_raw,
+        transform=transform,
+        size=_UNIT_SAMPLE,
+        seed=0,
+        batch_key=_batch_key(adata),
+    )
+
+
+def _model_layers(adata: AnnData) -> set[str]:
+    written = (provenance_of(adata, name) for name in adata.uns)
+    return {str(field) for found in written for field in found.get("fields", ())}
+
+
+def _batch_key(adata: AnnData) -> str | None:
+    """That of the embedding, while its columns are still complete."""
+    if provenance_of(adata, _keys.EMBED).get("tool") != "tl.dha_embed":
+        return None
+    key = loaded(adata.uns[_keys.EMBED]["params"].get("batch_key"))
+    columns = [] if key is None else as_names(key)
+    usable = (c in adata.obs.columns and read_column(adata, c).notna().all() for c in columns)
+    return key if all(usable) else None

@@ -1,0 +1,69 @@
+"""Scoring clusters against lists of marker genes, and naming those that fit exactly one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from .gene_stats import GroupStats, log_values
+from .markers import Moments
+from .normalize import Scaling
+
+MIN_SCORE = 0.65
+TIE = 0.02  # lists whose scores are closer than this fit equally
+_OFF_QUANTILE = 0.25  # of the clusters, so that a list may fit up to three quarters of them
+_LEAST_SPAN = 0.5  # in SDs among cells: a smaller rise from off to on counts only in part
+
+
+@dataclass(frozen=True)
+class MarkerReader:
+    """Turns a block into the log values of `columns`, followed by their sum for each list."""
+
+    scaling: Scaling
+    columns: np.ndarray
+    lists: sparse.csr_array  # `columns` by lists, with a 1 for each marker
+
+    def __call__(self, block: sparse.csr_array) -> sparse.csr_array:
+        values = log_values(block, self.scaling)[:, self.columns]
+        return sparse.hstack([values, values @ self.lists], format="csr")
+
+
+def list_scores(stats: GroupStats, lists: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Clusters by lists, and clusters by genes, both from 0 to 1. `stats` are a `MarkerReader`'s.
+
+    A gene's level runs from 0, in the clusters where it is off, to 1 where it is highest. A
+    list's score is the mean level of its genes, times the share of cells that carry them.
+    """
+    genes, totals = stats.genes(slice(lists.shape[0])), stats.genes(slice(lists.shape[0], None))
+    moments, columns = Moments.of(genes), np.arange(lists.shape[0])
+    # Less a standard error, so that a cluster of a few cells does not set the scale by chance.
+    assured = moments.mean - np.sqrt(moments.variance / moments.size)
+    top = assured.argmax(axis=0), columns
+    off = np.quantile(moments.mean, _OFF_QUANTILE, axis=0, method="lower")
+    span = np.maximum(assured[top] - off, _LEAST_SPAN * np.sqrt(moments.variance[top]))
+    rise = (moments.mean - off).clip(0)
+    levels = (rise / span).clip(max=1)
+    carriers = _carriers(rise, totals.variance - genes.variance @ lists, lists)
+    return levels @ lists / lists.sum(axis=0).clip(1) * carriers, levels
+
+
+def _carriers(rise: np.ndarray, covariance: np.ndarray, lists: sparse.csr_array) -> np.ndarray:
+    """The share of each cluster's cells in which a list's genes are on.
+
+    If they are on together in a share p, two of them with means a and b above their off levels
+    have the covariance ab(1 - p)/p. Dropouts add variance but no covariance, so they do not
+    lower p, as they lower the share of cells with a count. Both sides are summed over all pairs.
+    """
+    products = (rise @ lists) ** 2 - rise**2 @ lists
+    shares = np.ones_like(products)
+    paired = (products > 0) & (lists.sum(axis=0) > 1)
+    return np.divide(products, products + covariance.clip(0), out=shares, where=paired)
+
+
+def choose(scores: np.ndarray, min_score: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each cluster's best list, its second best (-1 if there is none), and the verdict."""
+    padded = np.column_stack([scores, np.full(len(scores), -np.inf)])
+    best, second = np.argsort(-padded, axis=1, kind="stable")[:, :2].T
+    first, runner_up = (padded[np.arange(len(scores)), which] for which in (best, second))
+    verdict = np.select([first < min_score, first - runner_up < TIE], ["no fit", "tie"], "named")
+    return best, np.where(second < scores.shape[1], second, -1), verdict.astype(object)

@@ -1,0 +1,189 @@
+"""The dot plot of `tl.dha_markers`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._adata import keys as _keys
+from .._adata.embedding import in_groups
+from .._adata.fields import whole_number
+from .._adata.groups import Groups, read_grouping
+from .._adata.markers import read_markers, read_tree, tree_key
+from .._core.layout.dendrogram import dendrogram
+from ._expression import gene_labels
+from ._figure import Drawn, categories, escape, finish, get_axes, require, shorten
+from ._tree import type_names
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.axes import Axes
+
+_COLUMNS, _MOST_GENES = 50, 5  # by default: genes in all, and at most for one group
+_MAX_COLUMNS = 1_000
+_CELL, _FONT = 0.19, 8  # the side of a dot's square in inches, and the labels' size in points
+_CHARACTER = 0.068  # inches, at that size
+_KEY_SHARES = (0.1, 0.5, 1.0)
+
+
+def dha_markers(
+    adata: AnnData,
+    n_genes: int | None = None,
+    *,
+    key: str = _keys.MARKERS,
+    groups: str | Sequence[str] | None = None,
+    gene_symbols: str | None = None,
+    scale: bool = True,
+    cmap: Any = "Reds",
+    ax: Axes | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Drawn:
+    """Draw each group's top genes as dots, with the groups in the order of the cluster tree.
+
+    A dot's area is the share of cells that express the gene, and its colour their mean log
+    expression. The matrix is not read again.
+
+    Parameters
+    ----------
+    adata
+        The result of `tl.dha_markers`.
+    n_genes
+        For each group. By default 1 to 5, so that about 50 are drawn in all.
+    key
+        That call's `key_added`.
+    groups
+        Draw only these groups' genes, across all the groups.
+    gene_symbols
+        A column of `var` with the names to write for the genes.
+    scale
+        Colour each gene relative to the group where it is highest.
+    cmap
+        The colour map.
+    ax, show, return_fig
+        As in :func:`dha`.
+
+    Returns
+    -------
+    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_markers(adata, "bulk_labels")
+    >>> ax = sd.pl.dha_markers(adata, 3, groups="CD19+ B", show=False)
+    >>> sorted(label.get_text() for label in ax.get_xticklabels())
+    ['CD79A', 'CD79B', 'MS4A1']
+    """
+    require(adata, "uns", key, "tl.dha_markers")
+    record = read_markers(adata, key)
+    groupby, dots = str(record["params"]["groupby"]), record["dots"]
+    grouping = read_grouping(adata, groupby)
+    order = _tree_order(adata, groupby, grouping)
+    names = grouping.names[order]
+    owners = names
+    if groups is not None:
+        owners = names[np.isin(order, grouping.codes[in_groups(adata, groupby, groups)])]
+    if n_genes is None:
+        n_genes = int(np.clip(round(_COLUMNS / len(owners)), 1, _MOST_GENES))
+    chosen = _top_genes(record["table"], owners, whole_number("n_genes", n_genes))
+    genes = gene_labels(adata, chosen["gene"], gene_symbols)
+    at = np.ix_(
+        pd.Index(dots["groups"]).get_indexer(names),
+        pd.Index(dots["genes"]).get_indexer(chosen["gene"]),
+    )
+    mean, share = dots["mean"][at], dots["share"][at]
+    if scale:
+        mean = mean / mean.max(axis=0).clip(1e-9)
+    types = type_names(adata, grouping, groupby)[order]
+    labels = [
+        shorten(f"{n}: {t}" if t and t != n else n) for n, t in zip(names, types, strict=True)
+    ]
+    color_of = dict(zip(*categories(adata, groupby)[1:], strict=True))
+
+    margins = _CHARACTER * np.array([max(map(len, labels)), max(map(len, genes))]) + (1.8, 0.4)
+    size = _CELL * np.array([max(len(genes), 4), max(len(names), 11)]) + margins
+    cell = _CELL if ax is None else min(_CELL, *np.divide(ax.bbox.size, share.T.shape) / ax.figure.dpi)
+    ax = get_axes(ax, size=(size[0], size[1]))
+    _draw_grid(ax, labels, genes, chosen["group"].to_numpy(), [color_of[n] for n in names], names)
+    _draw_dots(ax, mean, share, 0.9 * 72 * cell, cmap, scale)
+    return finish(ax, show, return_fig)
+
+
+def _tree_order(adata: AnnData, groupby: str, grouping: Groups) -> np.ndarray:
+    """The groups by the mean place of their cells along the tree; without one, as they are."""
+    key = tree_key(adata, groupby)
+    if key is None or (tree := read_tree(adata, key, None)) is None:
+        return np.arange(len(grouping.names))
+    leaves = tree.cells.codes
+    places = pd.Series(np.where(leaves < 0, np.nan, dendrogram(tree.linkage).place[leaves]))
+    means = places.groupby(grouping.codes).mean().reindex(range(len(grouping.names)))
+    return np.argsort(means.to_numpy(), kind="stable")
+
+
+def _top_genes(table: pd.DataFrame, owners: np.ndarray, count: int) -> pd.DataFrame:
+    """Each owner's best genes. One that several groups list goes to the one it marks best."""
+    table = table[table["group"].isin(owners)].groupby("group").head(2 * count)
+    table = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("gene")
+    table = table.groupby("group").head(count)
+    if not 1 <= len(table) <= _MAX_COLUMNS:
+        raise ValueError(
+            f"There are {len(table):,} marker genes to draw, and the plot takes 1 to "
+            f"{_MAX_COLUMNS:,}. Change `n_genes` or `groups`."
+        )
+    return table.iloc[np.argsort(pd.Index(owners).get_indexer(table["group"]), kind="stable")]
+
+
+def _draw_grid(
+    ax: Axes,
+    labels: list[str],
+    genes: list[str],
+    owners: np.ndarray,
+    colors: list[str],
+    names: np.ndarray,
+) -> None:
+    """The labels, with each group's colour beside its row and under its genes."""
+    rows = pd.Index(names).get_indexer(owners)
+    ax.barh(range(len(names)), 0.3, 0.9, -0.9, color=colors)
+    ax.bar(range(len(genes)), 0.3, 1, len(names) - 0.4, color=[colors[row] for row in rows])
+    ax.vlines(np.flatnonzero(np.diff(rows)) + 0.5, -0.6, len(names) - 0.4, "0.88", lw=0.6, zorder=0)
+    ax.hlines(range(len(names)), -0.6, len(genes) - 0.4, "0.94", lw=0.5, zorder=0)
+    ax.set_yticks(range(len(names)), map(escape, labels), size=_FONT)
+    ax.set_xticks(range(len(genes)), map(escape, genes), size=_FONT, rotation=90, style="italic")
+    ax.set(xlim=(-0.9, len(genes) - 0.4), ylim=(len(names) - 0.1, -0.6))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    ax.grid(False)
+
+
+def _draw_dots(
+    ax: Axes, mean: np.ndarray, share: np.ndarray, largest: float, cmap: Any, scale: bool
+) -> None:
+    """The dots, and the keys to their size and colour. `largest` is a diameter in points."""
+    from matplotlib.lines import Line2D
+    from matplotlib.transforms import ScaledTranslation
+
+    y, x = np.indices(share.shape).reshape(2, -1)
+    style: dict[str, Any] = {"cmap": cmap, "vmin": 0, "edgecolors": "0.35", "linewidths": 0.25}
+    drawn = ax.scatter(x, y, largest**2 * share.ravel(), mean.ravel(), **style)
+    # The keys hang from the top right corner and keep their size, however large the grid is.
+    inches = ax.figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)  # type: ignore[arg-type]
+    ax.legend(
+        [Line2D([], [], marker="o", ls="", ms=largest * s**0.5, color="0.5") for s in _KEY_SHARES],
+        [f"{s:.0%}" for s in _KEY_SHARES],
+        title="cells expressing",
+        loc="upper left",
+        bbox_to_anchor=(0.1, 0),
+        bbox_transform=inches,
+        frameon=False,
+        fontsize=_FONT,
+        title_fontsize=_FONT,
+        labelspacing=0.7,
+    )
+    bar = ax.figure.colorbar(drawn, cax=ax.inset_axes((0.3, -2, 0.1, 0.85), transform=inches))
+    bar.set_label("mean log expression" + "\n(of the highest)" * scale, size=_FONT)
+    bar.ax.tick_params(labelsize=_FONT)

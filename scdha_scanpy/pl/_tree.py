@@ -1,0 +1,201 @@
+"""The tree of types and subtypes."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING
+
+import numpy as np
+from anndata import AnnData
+
+from .._adata import keys as _keys
+from .._adata.groups import Groups, read_grouping
+from .._adata.markers import Tree, names_of, read_tree
+from .._adata.provenance import is_current, provenance_of
+from .._core.layout.dendrogram import Dendrogram, dendrogram
+from ._expression import gene_labels
+from ._figure import (
+    MISSING_COLOR,
+    Drawn,
+    categories,
+    escape,
+    finish,
+    get_axes,
+    require_current,
+    shorten,
+)
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Lengths are in inches, and so are the horizontal units of the axes.
+_ROW, _BARE_ROW, _BARE_STEP, _BAR = 0.3, 0.2, 0.25, 0.8
+_FONT, _GENE_FONT = 8, 7
+_CHARACTER, _GENE_CHARACTER = 0.07, 0.066
+_BETWEEN_TYPES = "0.45"
+_SUPPORT = ((0.9, "0.1", "90% or more"), (0.6, "0.7", "60 to 90%"), (0, "1", "under 60%"))
+_MAX_LEAVES = 500
+
+
+def dha_tree(
+    adata: AnnData,
+    *,
+    key: str = _keys.CLUSTER,
+    markers: str | None = _keys.MARKERS,
+    gene_symbols: str | None = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Drawn:
+    """Draw the tree of types and subtypes, with their sizes and each split's support and genes.
+
+    Each branch shows the two genes that are most clearly higher on its side of the split. The
+    names from `tl.dha_annotate` are added. Branch lengths mean nothing: they make room for genes.
+
+    Parameters
+    ----------
+    adata
+        The result of `tl.dha_cluster`, and of `tl.dha_markers` for the genes.
+    key, markers
+        Those calls' `key_added`. With `markers=None` the tree is narrower, and has no genes.
+    gene_symbols
+        A column of `var` with the names to write for the genes.
+    ax, show, return_fig
+        As in :func:`dha`.
+
+    Returns
+    -------
+    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+    """
+    require_current(adata, key, "tl.dha_cluster")
+    if markers not in (None, _keys.MARKERS):
+        require_current(adata, str(markers), "tl.dha_markers")
+    tree = read_tree(adata, key, markers)
+    if tree is None:
+        raise ValueError(
+            f"adata.uns[{key!r}] has no tree. Run `tl.dha_cluster` again, with its default method."
+        )
+    if len(tree.subtypes) > _MAX_LEAVES:
+        raise ValueError(
+            f"The tree has {len(tree.subtypes):,} subtypes, and the plot takes {_MAX_LEAVES}. "
+            "Cluster a part of the cells with `restrict_to`, and draw that."
+        )
+    shape = dendrogram(tree.linkage, even=True)
+    genes = {
+        int(node): gene_labels(adata, side[:2], gene_symbols)
+        for row, sides in tree.genes.items()
+        for node, side in zip(shape.children[row], sides, strict=True)
+    }
+    longest = max(map(len, itertools.chain(*genes.values())), default=0)
+    step = max(_BARE_STEP, _GENE_CHARACTER * longest + 0.12)
+    color_of = {}
+    if key in adata.obs.columns:
+        color_of = dict(zip(*categories(adata, key)[1:], strict=True))
+    colors = np.array([color_of.get(name, MISSING_COLOR) for name in tree.types], dtype=object)
+    subtypes, types = _leaf_labels(adata, key, tree)
+
+    left, rows = -step * shape.height[-1] - 0.2, len(subtypes)
+    bars = _CHARACTER * max(6, *map(len, subtypes)) + 0.2
+    bands = bars + _BAR + _CHARACTER * len(f"{tree.sizes.max():,}") + 0.2
+    right = max(bands + _CHARACTER * max(map(len, types)) + 0.3, left + 4.6)
+    ax = get_axes(ax, size=(right - left, (_ROW if genes else _BARE_ROW) * (rows + 1) + 0.5))
+    ax.set(xlim=(left, right), ylim=(rows - 0.4, -1.4))
+    ax.set_axis_off()
+    _draw_branches(ax, tree, shape, step, colors, genes)
+    _draw_support(ax, tree, shape, step)
+    order = shape.order
+    _draw_leaves(ax, subtypes[order], tree.sizes[order], colors[order], bars)
+    _draw_types(ax, types[order], colors[order], bands)
+    return finish(ax, show, return_fig)
+
+
+def type_names(adata: AnnData, groups: Groups, column: str) -> np.ndarray:
+    """The name that `tl.dha_annotate` gave to all cells of each group of `column`, or None."""
+    names = np.full(len(groups.names), None)
+    provenance = provenance_of(adata, _keys.TYPE)
+    if provenance.get("tool") != "tl.dha_annotate" or _keys.TYPE not in adata.obs.columns:
+        return names
+    if column == _keys.TYPE or not is_current(adata, provenance):
+        return names
+    types = read_grouping(adata, _keys.TYPE)
+    mixed = groups.codes[groups.commonest(types)[groups.codes] != types.codes]
+    return np.where(np.isin(np.arange(len(names)), mixed), names, names_of(groups, types))
+
+
+def _leaf_labels(adata: AnnData, key: str, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+    """The text for each leaf and for its type, which takes a name that all its leaves have."""
+    named = type_names(adata, tree.cells, _keys.fine(key))
+    subtypes, types = tree.subtypes.copy(), tree.types.copy()
+    for kind in set(tree.types):
+        leaves = np.flatnonzero(tree.types == kind)
+        if len(found := set(named[leaves]) - {None}) == 1:
+            types[leaves] = f"{kind}: {found.pop()}"
+        elif found:
+            subtypes[leaves] = [f"{subtypes[i]}: {named[i] or '?'}" for i in leaves]
+    return np.array(list(map(shorten, subtypes))), np.array(list(map(shorten, types)))
+
+
+def _draw_branches(
+    ax: Axes,
+    tree: Tree,
+    shape: Dendrogram,
+    step: float,
+    colors: np.ndarray,
+    genes: dict[int, list[str]],
+) -> None:
+    """Branches within a type have its colour. Genes stand above and below their branch."""
+    from matplotlib.collections import LineCollection
+
+    x, y, lines, shades = -step * shape.height, shape.place, [], []
+    for parent, pair in enumerate(shape.children, len(colors)):
+        for node in pair:
+            lines.append([(x[parent], y[parent]), (x[parent], y[node]), (x[node], y[node])])
+            under = shape.members[node]
+            shades.append(colors[under][0] if len(set(tree.types[under])) == 1 else _BETWEEN_TYPES)
+            for gene, side in zip(genes.get(node, ()), (-1, 1), strict=False):
+                spot = x[parent] + 0.06, y[node] + 0.23 * side + 0.02
+                ax.text(*spot, escape(gene), size=_GENE_FONT, style="italic", va="center")
+    ax.add_collection(LineCollection(lines, colors=shades, linewidths=1.1), autolim=False)
+
+
+def _draw_support(ax: Axes, tree: Tree, shape: Dendrogram, step: float) -> None:
+    joins, left = slice(len(tree.subtypes), None), np.ones(len(tree.support), bool)
+    for least, shade, label in _SUPPORT:
+        now = left & (tree.support >= least)
+        spots = -step * shape.height[joins][now], shape.place[joins][now]
+        ax.plot(*spots, "o", ms=5, mfc=shade, mec="0.1", mew=0.6, label=label)
+        left &= ~now
+    ax.legend(
+        title="support for the split",
+        loc="upper left",
+        bbox_to_anchor=(0, 0),
+        ncols=len(_SUPPORT),
+        alignment="left",
+        frameon=False,
+        fontsize=_FONT,
+        title_fontsize=_FONT,
+        handletextpad=0,
+        borderaxespad=0,
+    )
+
+
+def _draw_leaves(
+    ax: Axes, names: np.ndarray, sizes: np.ndarray, colors: np.ndarray, bars: float
+) -> None:
+    widths = _BAR * sizes / sizes.max()
+    ax.barh(range(len(names)), widths, 0.55, bars, color=list(colors))
+    for row, (name, size, width) in enumerate(zip(names, sizes, widths, strict=True)):
+        ax.text(0.06, row, escape(name), size=_FONT, va="center")
+        ax.text(bars + width + 0.04, row, f"{size:,}", size=_GENE_FONT, va="center", color="0.3")
+    for x, heading in ((0.06, "subtype"), (bars, "cells")):
+        ax.text(x, -0.9, heading, size=_FONT, va="center", color="0.4")
+
+
+def _draw_types(ax: Axes, names: np.ndarray, colors: np.ndarray, x: float) -> None:
+    ax.text(x, -0.9, "type", size=_FONT, va="center", color="0.4")
+    for name, run in itertools.groupby(range(len(names)), names.__getitem__):
+        rows = list(run)
+        ax.bar(x, len(rows) - 0.2, 0.07, rows[0] - 0.4, align="edge", color=colors[rows[0]])
+        ax.text(
+            x + 0.13, sum(rows) / len(rows), escape(name), size=_FONT, va="center", weight="bold"
+        )
