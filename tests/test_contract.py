@@ -29,6 +29,8 @@ WRITES = {
     "dha_filter": FILTER,
     "dha_embed": f"{FILTER} obsm/X_dha uns/dha",
     "dha_cluster": "obs/dha_cluster obs/dha_cluster_confidence uns/dha_cluster",
+    "dha_markers": "uns/dha_markers",
+    "dha_annotate": "obs/dha_type uns/dha_type",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
     "dha_pseudotime": "obs/dha_pseudotime obs/dha_pseudotime_branch uns/dha_pseudotime",
     "dha_classify": f"{LABEL} obsm/dha_label_probabilities uns/dha_label",
@@ -53,6 +55,8 @@ def call(name, embedded):
     arguments = {
         "dha_pseudotime": {"root": "type0", "groupby": "label"},
         "dha_classify": {"reference": embedded, "label_key": "label"},
+        "dha_markers": {"groupby": "label"},
+        "dha_annotate": {"markers": {"T": ["Gene0", "Gene1"], "B": "Gene15"}, "groupby": "label"},
         "dha_project": {"reference": embedded},
         "shallow_embed": {"epochs": 2},
         "compare_reductions": {"label_key": "label", "methods": ["pca"], "seeds": [0]},
@@ -78,6 +82,8 @@ def assert_same(ours, theirs):
         assert set(ours) == set(theirs)
         for key in set(ours) - {"seconds"}:
             assert_same(ours[key], theirs[key])
+    elif isinstance(ours, np.ndarray) and ours.dtype.names:  # NaN in a record equals nothing
+        assert_same(pd.DataFrame(ours), pd.DataFrame(theirs))
     elif sparse.issparse(ours):
         assert (ours != theirs).nnz == 0
     else:

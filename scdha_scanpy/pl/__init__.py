@@ -4,11 +4,13 @@ from ._classify import dha_classify
 from ._cluster import dha_agreement, dha_cluster
 from ._label_confidence import dha_label_confidence
 from ._map import dha, dha_project
+from ._markers import dha_markers
 from ._pca import pca_embed, pca_scree
 from ._pseudotime import dha_pseudotime, dha_stages, dha_trends
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed, shallow_loss, shallow_reconstructions
 from ._training import dha_embed, dha_filter
+from ._tree import dha_tree
 from ._waveforms import waveforms
 
 __all__ = [
@@ -20,9 +22,11 @@ __all__ = [
     "dha_embed",
     "dha_filter",
     "dha_label_confidence",
+    "dha_markers",
     "dha_project",
     "dha_pseudotime",
     "dha_stages",
+    "dha_tree",
     "dha_trends",
     "pca_embed",
     "pca_scree",

@@ -107,7 +107,9 @@ def dha_markers(
 
     margins = _CHARACTER * np.array([max(map(len, labels)), max(map(len, genes))]) + (1.8, 0.4)
     size = _CELL * np.array([max(len(genes), 4), max(len(names), 11)]) + margins
-    cell = _CELL if ax is None else min(_CELL, *np.divide(ax.bbox.size, share.T.shape) / ax.figure.dpi)
+    cell = (
+        _CELL if ax is None else min(_CELL, *np.divide(ax.bbox.size, share.T.shape) / ax.figure.dpi)
+    )
     ax = get_axes(ax, size=(size[0], size[1]))
     _draw_grid(ax, labels, genes, chosen["group"].to_numpy(), [color_of[n] for n in names], names)
     _draw_dots(ax, mean, share, 0.9 * 72 * cell, cmap, scale)

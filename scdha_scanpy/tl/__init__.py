@@ -1,10 +1,12 @@
 """Tools."""
 
+from ._annotate import dha_annotate
 from ._classify import dha_classify
 from ._cluster import dha_cluster
 from ._embed import dha_embed
 from ._filter import dha_filter
 from ._layout import dha_layout
+from ._markers import dha_markers
 from ._pca import pca_embed
 from ._project import dha_project
 from ._pseudotime import dha_pseudotime
@@ -13,11 +15,13 @@ from ._shallow import shallow_embed
 
 __all__ = [
     "compare_reductions",
+    "dha_annotate",
     "dha_classify",
     "dha_cluster",
     "dha_embed",
     "dha_filter",
     "dha_layout",
+    "dha_markers",
     "dha_project",
     "dha_pseudotime",
     "pca_embed",

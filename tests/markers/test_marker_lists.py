@@ -12,9 +12,10 @@ FILES = {
     "joined.tsv": "cellName\tgeneSymbolmore1\tgeneSymbolmore2\nB cell\tCD79A,MS4A1\tCD3D\n"
     "NK/T\tGNLY\t\n",
     "unquoted.csv": "cell_type,markers\nB cell,CD79A, MS4A1\nNK/T,GNLY\n",
-    "seurat.csv": '"","avg_log2FC","cluster","gene"\n"a",2,"B cell","CD79A"\n"b",1,"B cell","MS4A1"\n'
-    '"c",-3,"B cell","CD3D"\n"d",4,"NK/T","GNLY"\n',
-    "r.txt": '"type"\t"gene"\n"1"\t"B cell"\t"CD79A"\n"2"\t"B cell"\t"MS4A1"\n"3"\t"NK/T"\t"GNLY"\n',
+    "seurat.csv": '"","avg_log2FC","cluster","gene"\n"a",2,"B cell","CD79A"\n"b",1,"B cell",'
+    '"MS4A1"\n"c",-3,"B cell","CD3D"\n"d",4,"NK/T","GNLY"\n',
+    "r.txt": '"type"\t"gene"\n"1"\t"B cell"\t"CD79A"\n"2"\t"B cell"\t"MS4A1"\n'
+    '"3"\t"NK/T"\t"GNLY"\n',
     "wide.csv": ",B cell,NK/T\n0,CD79A,GNLY\n1,MS4A1,NA\n",
     "sets.GMT": "B cell\thttp://x\tCD79A\tMS4A1\t\n\nNK/T\t\tGNLY\n",
 }

@@ -34,7 +34,9 @@ def test_the_planted_genes_come_first():
     table = adata.uns["dha_markers"]["table"]
     for kind in range(3):
         assert set(top(adata, f"type{kind}")) == planted(kind)
-        assert list(table["gene"][table["group"] == f"type{kind}"][:15]) == top(adata, f"type{kind}")
+        assert list(table["gene"][table["group"] == f"type{kind}"][:15]) == top(
+            adata, f"type{kind}"
+        )
 
 
 def test_the_score_is_the_soft_minimum_of_the_effect_sizes():

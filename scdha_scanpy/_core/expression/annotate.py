@@ -12,6 +12,7 @@ from .normalize import Scaling
 MIN_SCORE = 0.65
 TIE = 0.02  # lists whose scores are closer than this fit equally
 _OFF_QUANTILE = 0.25  # of the clusters, so that a list may fit up to three quarters of them
+_ONE_COUNT = 0.5  # log(2) squared: the scatter of one count, which a few cells may not show
 _LEAST_SPAN = 0.5  # in SDs among cells: a smaller rise from off to on counts only in part
 
 
@@ -37,12 +38,13 @@ def list_scores(stats: GroupStats, lists: sparse.csr_array) -> tuple[np.ndarray,
     genes, totals = stats.genes(slice(lists.shape[0])), stats.genes(slice(lists.shape[0], None))
     moments, columns = Moments.of(genes), np.arange(lists.shape[0])
     # Less a standard error, so that a cluster of a few cells does not set the scale by chance.
-    assured = moments.mean - np.sqrt(moments.variance / moments.size)
+    error = np.sqrt((moments.variance + _ONE_COUNT / moments.size) / moments.size)
+    assured = moments.mean - error
     top = assured.argmax(axis=0), columns
     off = np.quantile(moments.mean, _OFF_QUANTILE, axis=0, method="lower")
     span = np.maximum(assured[top] - off, _LEAST_SPAN * np.sqrt(moments.variance[top]))
     rise = (moments.mean - off).clip(0)
-    levels = (rise / span).clip(max=1)
+    levels = (rise / np.maximum(span, 2 * error)).clip(max=1)
     carriers = _carriers(rise, totals.variance - genes.variance @ lists, lists)
     return levels @ lists / lists.sum(axis=0).clip(1) * carriers, levels
 
