@@ -132,3 +132,15 @@ def test_projections_join_only_if_they_share_a_reference(embedded, uns_merge):
     sd.tl.dha_project(second, sd.tl.dha_embed(counts(), rng=1, copy=True))
     with pytest.raises(ValueError, match="different models"):
         sd.pp.dha_neighbors(ad.concat([first, second], uns_merge=uns_merge), use_rep="X_dha_ref")
+
+
+def test_a_lazy_file_is_drawn_in_its_stored_colours(embedded, tmp_path):
+    sd.tl.dha_layout(embedded)
+    embedded.uns["label_colors"] = ["#ff0000", "#00ff00", "#0000ff"]
+    embedded.write_zarr(tmp_path / "cells.zarr")
+    ax = sd.pl.dha(ad.experimental.read_lazy(tmp_path / "cells.zarr"), "label", show=False)
+    assert np.unique(ax.collections[0].get_facecolors()[:, :3], axis=0).tolist() == [
+        [0, 0, 1],
+        [0, 1, 0],
+        [1, 0, 0],
+    ]
