@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _LEAVING = 0.12  # for leaving the middle of its group, where it may hide this s
 _OVERLAP = 4
 _CELLS = 100  # of each group, to judge what a label would hide
 _MAX_LABELS = 200
+_LINE = {"arrowstyle": "-", "lw": 0.5, "color": "0.2", "shrinkA": 0, "shrinkB": 0}
 
 
 def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> None:
@@ -29,6 +30,7 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
     the code -1 are not named.
     """
     from matplotlib.patheffects import withStroke
+    from matplotlib.text import Text
 
     sizes = np.bincount(codes[codes >= 0])
     present = np.argsort(-sizes, kind="stable")[: min(np.count_nonzero(sizes), _MAX_LABELS)]
@@ -43,20 +45,14 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
     angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
     ways = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (len(_RINGS), 1))
     gaps = np.repeat(_RINGS, _DIRECTIONS)
+    style: dict[str, Any] = {"ha": "center", "va": "center", "size": 8 if len(present) <= 25 else 7}
+    style["path_effects"] = [withStroke(linewidth=2, foreground="white")]
     taken = np.empty((0, 2, 2))  # the centre and the half sides of each label so far
     for code, group in zip(present, groups, strict=True):
         anchor = _medoid(group)
-        label = ax.annotate(
-            escape(shorten(names[code])),
-            tuple(ax.transData.inverted().transform(anchor / points)),
-            (0, 0),
-            textcoords="offset points",
-            ha="center",
-            va="center",
-            size=8 if len(present) <= 25 else 7,
-            path_effects=[withStroke(linewidth=2, foreground="white")],
-        )
-        half = np.array(label.get_window_extent().size) * points / 2 + _MARGIN
+        text = escape(shorten(names[code]))
+        trial = Text(text=text, figure=ax.figure, **style)
+        half = np.array(trial.get_window_extent().size) * points / 2 + _MARGIN
         to_edge = 1 / (abs(ways) / half).max(axis=1)
         offsets = np.vstack([[0, 0], ways * (to_edge + gaps)[:, None]])
         centres = anchor + offsets
@@ -66,13 +62,16 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
         cost += _OVERLAP * np.sqrt(shared.prod(axis=2) / (4 * half.prod())).sum(axis=1)
         cost += _OVERLAP * ((centres - half < frame[0]) | (centres + half > frame[1])).any(axis=1)
         best = int(cost.argmin())
-        label.xyann = tuple(offsets[best])
-        label.set_in_layout(False)
         taken = np.concatenate([taken, [[centres[best], half]]])
-        if best:
-            line = {"arrowstyle": "-", "lw": 0.5, "color": "0.2", "shrinkA": 0, "shrinkB": 0}
-            end = tuple(ways[best - 1] * (gaps[best - 1] + _MARGIN / 2))
-            ax.annotate("", label.xy, end, textcoords="offset points", arrowprops=line)
+        ax.annotate(
+            text,
+            tuple(ax.transData.inverted().transform(anchor / points)),
+            tuple(offsets[best]),
+            textcoords="offset points",
+            arrowprops=_LINE if best else None,
+            in_layout=False,
+            **style,
+        )
 
 
 def _medoid(spots: np.ndarray) -> np.ndarray:

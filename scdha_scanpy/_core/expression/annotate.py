@@ -37,11 +37,11 @@ def list_scores(stats: GroupStats, lists: sparse.csr_array) -> tuple[np.ndarray,
     """
     genes, totals = stats.genes(slice(lists.shape[0])), stats.genes(slice(lists.shape[0], None))
     moments, columns = Moments.of(genes), np.arange(lists.shape[0])
-    # Less a standard error, so that a cluster of a few cells does not set the scale by chance.
+    # Both ends give up a standard error, so that a cluster of a few cells sets neither by chance.
     error = np.sqrt((moments.variance + _ONE_COUNT / moments.size) / moments.size)
     assured = moments.mean - error
     top = assured.argmax(axis=0), columns
-    off = np.quantile(moments.mean, _OFF_QUANTILE, axis=0, method="lower")
+    off = np.quantile(moments.mean + error, _OFF_QUANTILE, axis=0, method="lower")
     span = np.maximum(assured[top] - off, _LEAST_SPAN * np.sqrt(moments.variance[top]))
     rise = (moments.mean - off).clip(0)
     levels = (rise / np.maximum(span, 2 * error)).clip(max=1)
