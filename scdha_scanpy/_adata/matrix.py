@@ -1,5 +1,6 @@
 """The one way in: any matrix that AnnData can hold, as float32 CSR blocks of rows."""
 
+import copy
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ from scipy import sparse
 
 from .._core.compute.runtime import one_thread, parallel, progress, spans
 from .._core.compute.stacking import csr, slice_rows, stack_rows
+from .._core.expression.repair import Repair
 
 Result = TypeVar("Result")
 
@@ -35,8 +37,15 @@ class Matrix:
         if sparse.issparse(data):
             data = data.tocsr()
         elif _stored_by_column(data):
-            data = _RowFiles(data, name)
+            data = _RowFiles(data)
         self._data = data
+        self._repair: Repair | None = Repair(name)
+
+    def repaired(self, repair: Repair | None) -> "Matrix":
+        """The same matrix, with each block passed through `repair`. `None` lets even NaN pass."""
+        other = copy.copy(self)
+        other._repair = repair
+        return other
 
     def map(
         self, work: Callable[[sparse.csr_array, slice], Result], label: str | None = None
@@ -48,7 +57,7 @@ class Matrix:
         if _is_dask(self._data):
             return self._map_chunks(work, label)
         height = getattr(self._data, "height", self._height)
-        task = partial(_run_blocks, work, self.name, self._height)
+        task = partial(_run_blocks, work, self._repair, self._height)
         blocks = parallel(
             lambda rows: task(_slice_rows(self._data, rows), rows.start),
             spans(self.shape[0], height),
@@ -76,7 +85,9 @@ class Matrix:
             return stack_rows((part for _, part in parts), len(ascending))[places]
         wanted = index if self.in_memory else ascending  # HDF5 reads rows only in order
         blocks = parallel(
-            lambda some: _as_block(_take_rows(self._data, wanted[some]), self.name),
+            lambda some: _repaired(
+                _take_rows(self._data, wanted[some]), wanted[some], self._repair
+            ),
             spans(len(wanted), self._height // 2),
             "Sampling cells",
         )
@@ -91,7 +102,7 @@ class Matrix:
         data = self._data.rechunk({1: -1})
         starts = np.cumsum([0, *data.chunks[0][:-1]]).tolist()
         # One shared node, so that the model travels to each worker once.
-        task = dask.delayed(partial(_run_blocks, work, self.name, self._height), traverse=False)
+        task = dask.delayed(partial(_run_blocks, work, self._repair, self._height), traverse=False)
         tasks = [
             dask.delayed(_call)(task, chunk, start)
             for chunk, start in zip(data.to_delayed().ravel(), starts, strict=True)
@@ -114,7 +125,7 @@ def _call(task: Callable[..., Result], *arguments: Any) -> Result:
 
 def _run_blocks(
     work: Callable[[sparse.csr_array, slice], Result],
-    name: str,
+    repair: Repair | None,
     height: int,
     chunk: Any,
     start: int,
@@ -124,7 +135,7 @@ def _run_blocks(
     with one_thread():
         for local in spans(chunk.shape[0], height):
             rows = slice(start + local.start, start + local.stop)
-            results.append((rows, work(_as_block(_slice_rows(chunk, local), name), rows)))
+            results.append((rows, work(_repaired(_slice_rows(chunk, local), rows, repair), rows)))
     return results
 
 
@@ -147,7 +158,11 @@ def _take_rows(data: Any, index: np.ndarray) -> Any:
     return csr(data.data[values], data.indices[values], ends, data.shape[1])
 
 
-def _as_block(part: Any, name: str) -> sparse.csr_array:
+def _repaired(part: Any, rows: slice | np.ndarray, repair: Repair | None) -> sparse.csr_array:
+    return _as_block(part) if repair is None else repair(_as_block(part), rows)
+
+
+def _as_block(part: Any) -> sparse.csr_array:
     if sparse.issparse(part):
         part = part.tocsr()
         values, columns, ends = part.data, part.indices, part.indptr
@@ -158,11 +173,6 @@ def _as_block(part: Any, name: str) -> sparse.csr_array:
         ends = np.searchsorted(present, starts)
         values, columns = flat[present], present - np.repeat(starts[:-1], np.diff(ends))
     block = csr(values, columns, ends, part.shape[1])
-    if not np.isfinite(block.data).all():
-        raise ValueError(
-            f"{name} holds NaN or infinite values. Remove those cells or genes, "
-            "or set the values to 0 if they mean 'not detected'."
-        )
     if sparse.issparse(part) and not block.has_canonical_format:
         block = block.copy()
         block.sum_duplicates()
@@ -196,13 +206,13 @@ class _RowFiles:
 
     height = 8 * BLOCK_CELLS
 
-    def __init__(self, data: Any, name: str) -> None:
+    def __init__(self, data: Any) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="scdha")
         width = data.chunksize[1] if _is_dask(data) else 8 * BLOCK_VALUES // max(1, data.shape[0])
         self._strips = spans(data.shape[1], width)
         for columns in progress(self._strips, "Regrouping by cell"):
             strip = data[:, columns]
-            strip = _as_block(strip.compute() if _is_dask(strip) else strip, name)
+            strip = _as_block(strip.compute() if _is_dask(strip) else strip)
             for rows in spans(data.shape[0], self.height):
                 sparse.save_npz(self._path(rows, columns), strip[rows], compressed=False)
 

@@ -1,6 +1,7 @@
-"""Choosing which matrix of an AnnData holds the expression, and what unit it is in."""
+"""Choosing which matrix of an AnnData holds the expression, its genes, and what unit it is in."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,22 +10,38 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .._core.compute.runtime import info
-from .._core.expression.cells import Cells, Reader, draw, shuffled
+from .._core.compute.runtime import info, notice
+from .._core.compute.sampling import stratified
+from .._core.expression.cells import Cells, Reader, shuffled
+from .._core.expression.gaps import detections, unmeasured_genes
 from .._core.expression.gene_stats import column_sums
-from .._core.expression.units import TRANSFORMS, find_unit
-from .fields import one_of, read_groups, read_layer
+from .._core.expression.repair import STRAY_REMEDY, Repair
+from .._core.expression.units import (
+    TRANSFORMS,
+    Unit,
+    could_be_logs,
+    find_unit,
+    median_depth,
+    mixed_bases,
+    negative_cause,
+)
+from .batches import Batches, BatchKey, find_lacking, read_batches
+from .features import gene_names, other_features
+from .fields import Mask, masked_columns, one_of, read_layer, read_uns
 from .matrix import Matrix
 
 MAX_GENES = 1_000_000
-MAX_BATCHES = 5_000
+DECLARED_TRANSFORM = "dha_transform"  # in `uns`: what `X` holds, where its values cannot say
 _CELL_BYTES = 700  # the latents, and a few numbers more
 _SMALL_BATCH = 0.05
+_PROBE_CELLS = 200
+_FEWEST_SHARED = 50  # genes; batches with fewer in common name their genes differently
+_UNREAD = ("scaled", "unclear")
 
 
 @dataclass(frozen=True)
 class Source:
-    matrix: Matrix
+    matrix: Matrix  # in one unit, and with 0 in the columns that are left out
     cells: Cells
     var: Any  # of the matrix that is read: `adata.var` or `adata.raw.var`
     params: dict[str, Any]
@@ -36,8 +53,31 @@ class Source:
         return gene_names(self.var)[self.cells.read.columns]
 
 
-def gene_names(var: Any) -> np.ndarray:
-    return np.asarray(pd.Index(var.index).astype(str), dtype=object)
+@dataclass
+class _Reading:
+    """A matrix while its sample is examined, and what has been decided about it so far."""
+
+    matrix: Matrix
+    var: Any
+    index: np.ndarray
+    sample: sparse.csr_array
+    repair: Repair
+    left_out: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def amend(self, **steps: Any) -> None:
+        self.sample = Repair(self.matrix.name, **steps)(self.sample, self.index)
+        if self.repair.left_out is not None and "left_out" in steps:
+            steps["left_out"] = steps["left_out"] | self.repair.left_out
+        self.repair = replace(self.repair, **steps)
+
+    def leave_out(self, columns: np.ndarray, reason: str, what: str) -> np.ndarray:
+        """Note that `columns` are not used, and return them as a mask."""
+        if len(columns):
+            self.left_out[reason] = self.left_out.get(reason, 0) + len(columns)
+            examples = ", ".join(map(repr, np.sort(gene_names(self.var)[columns])[:3]))
+            self.notes.append(f"Left out {len(columns):,} {what}, such as {examples}.")
+        return np.isin(np.arange(self.matrix.shape[1]), columns)
 
 
 def open_source(
@@ -48,10 +88,17 @@ def open_source(
     transform: str,
     size: int,
     seed: int,
-    batch_key: str | None = None,
+    batch_key: BatchKey = None,
+    mask_var: Mask = None,
+    asked: Collection[str] = (),
+    quiet: bool = False,
     owner: str = "adata",
 ) -> Source:
-    """Sample up to `size` cells and read their unit. Gene-scaled `X` gives way to `.raw`."""
+    """Sample up to `size` cells and read their unit. Gene-scaled `X` gives way to `.raw`.
+
+    Columns that are not genes are left out unless `mask_var` or `asked` names them, and genes
+    that a batch lacks unless `asked` does. `params["notes"]` says so, printed unless `quiet`.
+    """
     one_of("transform", transform, TRANSFORMS)
     if use_raw and layer is not None:
         raise ValueError("`use_raw=True` and `layer` name two different matrices. Pass one.")
@@ -61,14 +108,10 @@ def open_source(
     require_memory(
         _CELL_BYTES * adata.n_obs * (owner == "adata"), f"Embedding {adata.n_obs:,} cells", remedy
     )
-    batches = read_groups(adata, batch_key, owner)
-    if batches.max(initial=0) >= MAX_BATCHES:
-        raise ValueError(
-            f"{owner}.obs[{batch_key!r}] has {batches.max() + 1:,} different values, and the limit "
-            f"is {MAX_BATCHES:,} batches. Pass the column that names donors, samples or protocols."
-        )
-    index = draw(shuffled(adata.obs_names.to_numpy(), seed), batches, size)
-    probed = np.linspace(0, adata.n_obs - 1, min(adata.n_obs, 200)).astype(int)
+    batches = read_batches(adata, batch_key, owner)
+    index = stratified(shuffled(adata.obs_names.to_numpy(), seed), batches.codes, size)
+    probed = np.linspace(0, adata.n_obs - 1, min(adata.n_obs, _PROBE_CELLS)).astype(int)
+    masked = () if mask_var is None else gene_names(adata.var)[masked_columns(adata, mask_var)]
     may_switch = use_raw is None and layer is None and adata.raw is not None
     for raw in (False, True) if may_switch else (bool(use_raw),):
         matrix = Matrix(adata.raw.X, f"{owner}.raw.X") if raw else read_layer(adata, layer, owner)
@@ -77,30 +120,161 @@ def open_source(
                 f"{matrix.name} has {matrix.shape[1]:,} gene(s); scDHA takes 2 to {MAX_GENES:,}. "
                 "Check the gene filters, and that cells are in rows."
             )
-        sample = matrix.rows(np.concatenate([index, probed]))
+        sample = matrix.repaired(None).rows(np.concatenate([index, probed]))
         probe = sample[len(index) :]
         sample.resize(len(index), sample.shape[1])
-        unit = find_unit(sample, transform)
+        var = adata.raw.var if raw else adata.var
+        reading = _Reading(matrix, var, index, sample, Repair(matrix.name))
+        _keep_genes(reading, [*masked, *asked])
+        unit = _read_unit(reading, batches, transform)
         if unit.name != "scaled":
             break
-    else:
-        raise ValueError(
-            f"{matrix.name} has negative or gene-scaled values (as after sc.pp.scale), not "
-            "expression. Pass the `layer` that holds counts or log-normalised values; "
-            f"{owner}.layers has {[name for name in adata.layers if name is not None]}."
-        )
-    scaling = unit.scaling
-    if scaling.depth and batches.any():
-        # Deep batches are scaled down to the shallowest: scaling up would inflate its noise.
-        large = np.flatnonzero(np.bincount(batches[index]) >= _SMALL_BATCH * len(index))
-        depths = [find_unit(sample[batches[index] == b], transform).scaling.depth for b in large]
-        scaling = replace(scaling, depth=min(filter(None, depths), default=scaling.depth))
+    if unit.name in _UNREAD and (declared := _declared(adata, layer, raw)):
+        unit, transform = _read_unit(reading, batches, declared), declared
+        reading.notes.append(f"Read with transform={declared!r}, as `uns` records for it.")
+    if unit.name in _UNREAD:
+        raise ValueError(_why_unread(reading, unit, batches, adata, owner))
+    lacks_genes = _keep_shared_genes(reading, batches, asked)
+    scaling, sample, repair = unit.scaling, reading.sample, reading.repair
+    if scaling.depth and (lacks_genes or len(batches.names) > 1):
+        scaling = replace(scaling, depth=_least_depth(sample, batches.codes[index], scaling.base))
+    if scaling.depth or scaling.log:
+        repair = replace(repair, negatives="zero" if transform in ("linear", "log") else "refuse")
+
     info(f"Reading {matrix.name} as {unit.name} values.")
-    var = adata.raw.var if raw else adata.var
+    params: dict[str, Any] = {"layer": layer, "use_raw": raw, "transform": transform}
+    params |= {"unit": unit.name, "batch_key": batches.key}
+    found = {"left_out": reading.left_out, "notes": reading.notes}
+    params.update({name: value for name, value in found.items() if value})
+    for note in () if quiet else reading.notes:
+        notice(f"{matrix.name}: {note}")
     columns = np.lexsort((-column_sums(sample), gene_names(var).astype(str)))
-    params = {"layer": layer, "use_raw": raw, "transform": transform, "unit": unit.name}
-    cells = Cells(matrix, Reader(scaling, columns), batches, index, sample)
-    return Source(matrix, cells, var, {**params, "batch_key": batch_key}, probe)
+    if repair.left_out is not None:
+        columns = columns[~repair.left_out[columns]]
+    matrix = matrix.repaired(repair)
+    cells = Cells(matrix, Reader(scaling, columns), batches.codes, index, sample)
+    return Source(matrix, cells, var, params, repair(probe, probed))
+
+
+def _keep_genes(reading: _Reading, asked: list[str]) -> None:
+    """Leave out what is not a gene, and what an outer join of dense matrices has set to NaN."""
+    others = other_features(reading.var)
+    if asked and len(others):
+        others = others[~pd.Index(gene_names(reading.var)[others.index]).isin(asked)]
+    what = f"column(s) that are not genes ({', '.join(sorted(set(others)))})"
+    unused = reading.leave_out(others.index.to_numpy(), "not_genes", what)
+    gaps = np.setdiff1d(unmeasured_genes(reading.sample), others.index)
+    unused |= reading.leave_out(gaps, "not_in_every_batch", "gene(s) that are NaN in some batches")
+    if len(gaps):
+        _require_shared(reading, unused)
+    reading.amend(left_out=unused if unused.any() else None)
+
+
+def _keep_shared_genes(reading: _Reading, batches: Batches, asked: Collection[str]) -> bool:
+    """Leave out the genes that a batch lacks, and say whether there were any."""
+    matrix = reading.matrix.repaired(reading.repair)
+    lacking = find_lacking(matrix, batches, reading.index, reading.sample)
+    if not lacking:
+        return False
+    columns = np.unique(np.concatenate(list(lacking.values())))
+    columns = columns[~pd.Index(gene_names(reading.var)[columns]).isin(list(asked))]
+    what = f"gene(s) that are common elsewhere and absent from {batches.listed(list(lacking))}"
+    unused = reading.leave_out(columns, "not_in_every_batch", what)
+    reading.amend(left_out=unused)
+    detected = detections(reading.sample, batches.codes[reading.index], len(batches.names))
+    _require_shared(reading, detected.sign().sum(axis=0) < 2)
+    return True
+
+
+def _require_shared(reading: _Reading, unused: np.ndarray) -> None:
+    if (kept := int((~unused).sum())) < min(_FEWEST_SHARED, max(2, len(unused) // 20)):
+        raise ValueError(
+            f"The batches of {reading.matrix.name} have only {kept} expressed gene(s) in common; "
+            "the rest are 0 or NaN in a whole batch. Give the batches one kind of gene name, in "
+            "one letter case, before joining them."
+        )
+
+
+def _read_unit(reading: _Reading, batches: Batches, transform: str) -> Unit:
+    values = reading.sample.data
+    if transform != "none" and (negative := int((values < 0).sum())):
+        if transform not in ("linear", "log") or negative_cause(reading.sample) != "stray":
+            return find_unit(reading.sample, transform)
+        reading.notes.append(f"Read negative values as 0: {_share(negative, len(values))}.")
+        reading.amend(negatives="zero")
+    codes = batches.codes[reading.index]
+    judged = transform in ("auto", "paper")
+    bases = mixed_bases(reading.sample, codes, len(batches.names)) if judged else None
+    if bases is None:
+        return find_unit(reading.sample, transform)
+    if len(odd := np.flatnonzero(np.isnan(bases))):
+        raise ValueError(
+            f"In {reading.matrix.name}, {batches.listed(odd)} seems to be in another unit than the "
+            "rest, such as logs beside fractional counts. Bring the batches to one unit; if they "
+            "are in one, pass transform='linear' or transform='log'."
+        )
+    logged = could_be_logs(reading.sample) & (bases[codes] > 0)
+    where = batches.listed(np.unique(codes[logged])) if batches.key else "some cells"
+    reading.notes.append(
+        f"The units differ, with logs in {where} ({logged.mean():.0%} of cells). Each part was "
+        "read in its own unit."
+    )
+    reading.amend(bases=bases[batches.codes])
+    unit = find_unit(reading.sample, "linear" if transform == "auto" else transform)
+    return replace(unit, name="mixed")
+
+
+def _least_depth(sample: sparse.csr_array, codes: np.ndarray, base: float) -> float:
+    """Deep batches are scaled down to the shallowest: scaling up would inflate its noise."""
+    large = np.flatnonzero(np.bincount(codes) >= _SMALL_BATCH * len(codes))
+    depths = [median_depth(sample[codes == batch], base) for batch in large]
+    return min(filter(None, depths), default=0.0) or median_depth(sample, base)
+
+
+def _declared(adata: AnnData, layer: str | None, raw: bool) -> str | None:
+    """The `transform` that an earlier call was given for this matrix, or that the file states."""
+    stated = [read_uns(adata, DECLARED_TRANSFORM)] if layer is None else []
+    for key, record in adata.uns.items():
+        if isinstance(record, Mapping) and "transform" in record.get("params", ()):
+            params = read_uns(adata, key)["params"]
+            if (params.get("layer"), bool(params.get("use_raw"))) == (layer, raw):
+                stated.append(params["transform"])
+    return next((str(s) for s in reversed(stated) if str(s) in ("linear", "log", "none")), None)
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count:,} of {total:,} sampled values"
+
+
+def _why_unread(reading: _Reading, unit: Unit, batches: Batches, adata: AnnData, owner: str) -> str:
+    name, sample = reading.matrix.name, reading.sample
+    if unit.name == "unclear":
+        return (
+            f"The values of {name} are fractions up to {sample.data.max():.3g} that could be logs "
+            "or not. Pass transform='log' for log(x + 1), or transform='linear' for corrected "
+            "counts, TPM and the like."
+        )
+    cause, negative = negative_cause(sample), sample.data < 0
+    share = _share(int(negative.sum()), sample.nnz)
+    if cause == "stray":
+        return (
+            f"{name} has a few stray negative values ({share}), as removing ambient RNA can leave. "
+            f"{STRAY_REMEDY}"
+        )
+    having = np.unique(np.repeat(batches.codes[reading.index], np.diff(sample.indptr))[negative])
+    where = f" in {batches.listed(having)}" if 0 < len(having) < len(batches.names) else ""
+    layers = [name for name in adata.layers if name is not None]
+    remedy = f"the `layer` that holds counts or log-normalised values; {owner}.layers has {layers}."
+    if cause == "z-scores":
+        return (
+            f"{name} has {'negative, ' * bool(negative.any())}gene-scaled values{where} (as after "
+            f"sc.pp.scale), not expression. Pass {remedy}"
+        )
+    as_it_is = "" if where else "transform='none' to take them as they are, or "
+    return (
+        f"{name} has many negative values{where} ({share}), as centred or batch-corrected logs "
+        f"do. Pass {as_it_is}{remedy}"
+    )
 
 
 def refuse_flat(adata: AnnData, flat: np.ndarray) -> None:

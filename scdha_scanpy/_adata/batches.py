@@ -1,0 +1,70 @@
+"""The batches that `batch_key` names, and the ways in which they were measured differently."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from anndata import AnnData
+from scipy import sparse
+
+from .._core.expression.gaps import detections, lacking_genes
+from .fields import read_column, read_groups
+from .matrix import Matrix
+
+MAX_BATCHES = 5_000
+BatchKey = str | Sequence[str] | None
+
+
+@dataclass(frozen=True)
+class Batches:
+    key: str | list[str] | None  # as `params` records it
+    codes: np.ndarray  # of each cell, from 0, in order of name
+    names: list[str]
+
+    def listed(self, some: Sequence[int] | np.ndarray) -> str:
+        more = f" and {len(some) - 3} more" if len(some) > 3 else ""
+        return "batch " + ", ".join(repr(self.names[batch]) for batch in some[:3]) + more
+
+
+def read_batches(adata: AnnData, batch_key: BatchKey, owner: str = "adata") -> Batches:
+    """With several columns, each combination of their values is a batch."""
+    keys = [] if batch_key is None else list(dict.fromkeys(np.atleast_1d(batch_key).tolist()))
+    codes = np.zeros(adata.n_obs, np.intp)
+    if not keys:
+        return Batches(None, codes, ["all"])
+    for key in keys:
+        pairs = codes * adata.n_obs + read_groups(adata, key, owner)
+        _, first, codes = np.unique(pairs, return_index=True, return_inverse=True)
+    recorded = keys if len(keys) > 1 else keys[0]
+    if len(first) > MAX_BATCHES:
+        raise ValueError(
+            f"{owner}.obs[{recorded!r}] has {len(first):,} different values, and the limit is "
+            f"{MAX_BATCHES:,} batches. Pass the column that names donors, samples or protocols."
+        )
+    columns = [read_column(adata, key, owner).iloc[first].map(str) for key in keys]
+    return Batches(recorded, codes, [" + ".join(parts) for parts in zip(*columns, strict=True)])
+
+
+def find_lacking(
+    matrix: Matrix, batches: Batches, index: np.ndarray, sample: sparse.csr_array
+) -> dict[int, np.ndarray]:
+    """As `lacking_genes`. What the sample suggests is settled on all cells, whatever the seed."""
+    count = len(batches.names)
+    if count < 2:
+        return {}
+    filled, detected = _tally(batches.codes, count, sample, index)
+    lacking = lacking_genes(detected, filled)
+    if lacking and len(index) < matrix.shape[0]:
+        filled, detected = 0 * filled, sparse.csr_array(detected.shape, dtype=np.float32)
+        for _, part in matrix.map(partial(_tally, batches.codes, count), "Comparing batches"):
+            filled, detected = filled + part[0], detected + part[1]
+        lacking = lacking_genes(detected, filled)
+    return lacking
+
+
+def _tally(
+    codes: np.ndarray, count: int, block: sparse.csr_array, rows: slice | np.ndarray
+) -> tuple[np.ndarray, sparse.csr_array]:
+    filled = np.bincount(codes[rows][np.diff(block.indptr) > 0], minlength=count)
+    return filled, detections(block, codes[rows], count)

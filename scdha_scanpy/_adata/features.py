@@ -1,0 +1,58 @@
+"""The names of a matrix's columns, and which of them are not genes."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_KIND_COLUMN = re.compile(r"feature[ _.]?(bio)?type|modality", re.IGNORECASE)
+_GENE_KIND = r"gene[ _.]?expression|gex"
+# For columns that hold biotypes too, where any other word may well describe a gene.
+_OTHER_KIND = (
+    r"antibod.*|antigen.*|crispr.*|guides?|multiplexing.*|custom|peaks?|atac|adt|hto|ab|prot"
+    r"|proteins?|protein expression|spike.?ins?|ercc|negative control.*|.* codeword"
+)
+_OTHER_NAMES = {
+    "spike-ins": r"(ERCC[-_.]\d{2,}|SIRV\d).*",
+    # HTSeq's, also as R and Seurat rename them, and STAR's.
+    "read tallies": r"X?__.*|(X?[-.]{2})?(no.feature|ambiguous|too.low.aQual|not.aligned"
+    r"|alignment.not.unique)|N.(unmapped|multimapping|noFeature|ambiguous)",
+    "peaks": r"(chr\w+[-:_]|\w+:)\d+[-_]\d+",
+    "antibodies or tags": r"(HTO|[Hh]ash[Tt]ag)[-_. ]?\w.*|CMO\d{3}|ADT[-_].+|.+[-_]ADT"
+    r"|.*Total[Ss]eq.*|.+\|pAbO",
+    "control probes": r"(NegControl|NegPrb|SystemControl|(Unassigned|Deprecated)Codeword).*"
+    r"|(BLANK|Blank)[-_]\d+",
+}
+_OTHER_NAME = re.compile("|".join(_OTHER_NAMES.values()))
+
+
+def gene_names(var: Any) -> np.ndarray:
+    """The index as text. SeuratDisk leaves it numbered, with the names in a column `_index`."""
+    names = pd.Index(var.index).astype(str)
+    if "_index" in var.columns and names.str.isdigit().all():
+        names = pd.Index(np.asarray(var["_index"])).astype(str)
+    return np.asarray(names, dtype=object)
+
+
+def other_features(var: Any) -> pd.Series:
+    """What each column that is not a gene is, by position: from its declared kind or its name.
+
+    A matrix that holds no genes was passed for what it does hold, so nothing of it is listed.
+    """
+    found = {
+        position: next(kind for kind, form in _OTHER_NAMES.items() if re.fullmatch(form, name))
+        for position, name in enumerate(gene_names(var))
+        if _OTHER_NAME.fullmatch(name)
+    }
+    for column in filter(_KIND_COLUMN.match, map(str, var.columns)):
+        codes, kinds = pd.factorize(np.asarray(var[column], dtype=object))
+        kinds = pd.Index(kinds, dtype=object).map(str).str.strip()
+        genes = kinds.str.fullmatch(_GENE_KIND, case=False)
+        other = ~genes if genes.any() else kinds.str.fullmatch(_OTHER_KIND, case=False)
+        other &= ~kinds.str.lower().isin(["", "nan", "none"])
+        places = np.flatnonzero(np.isin(codes, np.flatnonzero(other)))
+        found.update(zip(places.tolist(), kinds[codes[places]], strict=True))
+    if len(var.index) - len(found) < 2:
+        found = {}
+    return pd.Series(list(found.values()), np.array(list(found), np.intp), dtype=object)
