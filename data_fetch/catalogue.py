@@ -15,6 +15,7 @@ from .rds import read_experiment
 from .tables import read_montoro, read_waveforms
 
 _HEMBERG = "https://scrnaseq-public-datasets.s3.amazonaws.com/scater-objects"
+_AUTHORS = "https://bioinformatics.cse.unr.edu/software/scDHA/resource/Reproducibility/Data"
 _GEO = "https://ftp.ncbi.nlm.nih.gov/geo/series/GSE103nnn/GSE103354/suppl"
 _MONTORO = "GSE103354_Trachea_droplet_UMIcounts.txt.gz"
 _SOFRONIEW = (
@@ -33,7 +34,7 @@ class Dataset:
     cells: int
     classes: int
     accession: str
-    files: Mapping[str, str]  # path in the cache -> address
+    files: Mapping[str, Sequence[str]]  # path in the cache -> addresses, in the order tried
     read: Callable[[Sequence[Path]], AnnData]  # those files, in order -> values and obs["label"]
     dropped: tuple[str, ...] = ()  # labels whose cells are removed
     stages: tuple[str, ...] = ()  # labels in order of development
@@ -45,7 +46,11 @@ class Dataset:
 def _hemberg(
     file: str, study: str, tissue: str, cells: int, classes: int, accession: str, **notes: Any
 ) -> Dataset:
-    files = {f"{file}.rds": f"{_HEMBERG}/{file}.rds"}
+    # The collection's host is reported gone. The scDHA authors' copy of deng-reads is called deng.
+    copies = [
+        f"{_AUTHORS}/{name}.rds" for name in dict.fromkeys([file.removesuffix("-reads"), file])
+    ]
+    files = {f"{file}.rds": [f"{_HEMBERG}/{file}.rds", *copies]}
     # rdata holds the unpacked file and its arrays: two float64 assays of some 20,000 genes, twice.
     notes["memory"] = cells * 20_000 * 8 * 2 * 2
     return Dataset(study, tissue, cells, classes, accession, files, read_experiment, **notes)
@@ -83,7 +88,7 @@ TABLE_1: Mapping[str, Dataset] = {
     "lake": _hemberg("lake", "Lake 2016", "human brain", 3042, 16, "phs000833.v3.p1"),
     "montoro": Dataset(
         "Montoro 2018", "mouse trachea", 7193, 7, "GSE103354",
-        {_MONTORO: f"{_GEO}/{_MONTORO}"}, read_montoro, donor_in_name=True),
+        {_MONTORO: [f"{_GEO}/{_MONTORO}"]}, read_montoro, donor_in_name=True),
     "baron_human": _hemberg(
         "baron-human", "Baron 2016", "human pancreas", 8569, 14, "GSE84133", donor_in_name=True),
     "chen": _hemberg(
@@ -105,7 +110,7 @@ CATALOGUE: Mapping[str, Dataset] = {
         302,
         3,
         "doi:10.5281/zenodo.2949959",
-        {f"sofroniew/{table}": f"{_SOFRONIEW}/{table}" for table in _WAVEFORM_TABLES},
+        {f"sofroniew/{table}": [f"{_SOFRONIEW}/{table}"] for table in _WAVEFORM_TABLES},
         read_waveforms,
         donor="subject",
     ),

@@ -4,6 +4,7 @@ rdata parses them but cannot convert them whole: the assays sit in an R environm
 closures and promises. So the parsed tree is walked, and only the data is converted.
 """
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -22,9 +23,7 @@ _VECTORS = (RObjectType.LGL, RObjectType.INT, RObjectType.REAL, RObjectType.STR)
 def read_experiment(paths: Sequence[Path]) -> AnnData:
     """The least processed assay, with the cell annotations; `cell_type1` becomes `label`."""
     experiment = rdata.parser.parse_file(paths[0]).object
-    fields = _slot(experiment, "assays", ".xData").value
-    bindings = [fields.frame, *(fields.hash_table.value or ())]
-    assays = _named(_slot(_find(bindings, ".->data"), "listData"))
+    assays = _named(_slot(_assay_list(_slot(experiment, "assays")), "listData"))
     name = next((name for name in _ASSAYS if name in assays), None)
     if name is None:
         raise ValueError(f"its assays are {list(assays)}, and none of {_ASSAYS}")
@@ -41,6 +40,14 @@ def read_experiment(paths: Sequence[Path]) -> AnnData:
     adata.var_names = genes.astype(str).to_numpy()
     adata.var_names_make_unique()
     return adata
+
+
+def _assay_list(assays: Any) -> Any:
+    """It is a plain slot in files saved by newer versions, and in an environment in older."""
+    with contextlib.suppress(ValueError):
+        return _slot(assays, "data")
+    fields = _slot(assays, ".xData").value
+    return _find([fields.frame, *(fields.hash_table.value or ())], ".->data")
 
 
 def _convert(node: Any) -> Any:

@@ -1,14 +1,17 @@
 """From the catalogue to the data folder: download, label, check and write."""
 
 import os
+import sys
 import tempfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 import pooch
 from anndata import AnnData
 
+from scdha_scanpy._adata.source import DECLARED_TRANSFORM
 from scdha_scanpy._core.compute.memory import require_memory
 
 from .catalogue import CATALOGUE, Dataset
@@ -42,8 +45,8 @@ def fetch(
         return target
     require_memory(entry.memory, f"Reading {name}", "Fetch it on a larger machine, and copy it.")
     paths = [
-        _download(f"{mirror.rstrip('/')}/{file}" if mirror else address, folder / "raw" / file)
-        for file, address in entry.files.items()
+        _download([f"{mirror.rstrip('/')}/{file}"] if mirror else addresses, folder / "raw" / file)
+        for file, addresses in entry.files.items()
     ]
     try:
         adata = _annotate(entry.read(paths), entry)
@@ -67,17 +70,21 @@ def mismatch(entry: Dataset, labels: pd.Series) -> str | None:
     )
 
 
-def _download(address: str, path: Path) -> Path:
+def _download(addresses: Sequence[str], path: Path) -> Path:
     # pooch streams to a temporary name, and renames only a whole file.
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16)
-    try:
-        pooch.retrieve(address, None, path.name, path.parent, downloader=downloader)
-    except OSError as error:  # which the errors of requests are too
-        raise FetchError(
-            f"Could not download {address}: {error}. Check the connection and that the folder "
-            f"can be written, then try again; or save the file yourself as {path}."
-        ) from error
-    return path
+    downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), chunk_size=2**16)
+    failures = []
+    for address in addresses:
+        try:
+            pooch.retrieve(address, None, path.name, path.parent, downloader=downloader)
+        except OSError as error:  # which the errors of requests are too
+            failures.append(f"{address} ({error})")
+        else:
+            return path
+    raise FetchError(
+        f"Could not download {' or '.join(failures)}. Check the connection and that the folder "
+        f"can be written, then try again; or save the file yourself as {path}."
+    )
 
 
 def _annotate(adata: AnnData, entry: Dataset) -> AnnData:
@@ -92,5 +99,7 @@ def _annotate(adata: AnnData, entry: Dataset) -> AnnData:
         obs = obs.rename(columns={"batch": "published_batch"})
         adata.obs = obs.assign(batch=pd.Categorical(donors))
     adata.uns["source"] = f"{entry.study}, {entry.accession}"
-    adata.uns["addresses"] = list(entry.files.values())
+    adata.uns["addresses"] = [address for some in entry.files.values() for address in some]
+    if adata.uns.get("assay") and adata.X.min() < 0:
+        adata.uns[DECLARED_TRANSFORM] = "none"  # Patel published only logs, centred for each gene
     return adata

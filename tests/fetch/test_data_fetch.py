@@ -12,6 +12,7 @@ import anndata as ad
 import numpy as np
 import pytest
 
+import scdha_scanpy as sd
 from data_fetch import CATALOGUE, TABLE_1, FetchError, fetch
 from data_fetch.__main__ import main
 from data_fetch.tables import read_waveforms
@@ -51,18 +52,24 @@ def r_columns(columns, **slots):
     return r_object(listData=r_vector([*columns.values()], names=r_vector([*columns])), **slots)
 
 
-def experiment(cells, **columns):
-    """Three genes; cell i has the counts 3i, 3i + 1 and 3i + 2."""
+def experiment(cells, logs=None, **columns):
+    """Three genes; cell i has the counts 3i, 3i + 1 and 3i + 2.
+
+    With `logs`, those are the only assay, and it is stored as newer versions do.
+    """
     dim = r_vector([3, len(cells)])
     assays = {
         "logcounts": r_vector([0.5] * 3 * len(cells), dim=dim),
         "counts": r_vector(list(range(3 * len(cells))), dim=dim),
     }
     environment = struct.pack(">ii", 4, 0) + NIL + r_pairs({".->data": r_columns(assays)}) + NIL * 2
+    holder = {".xData": environment}
+    if logs is not None:
+        holder = {"data": r_columns({"logcounts": r_vector(logs.ravel().tolist(), dim=dim)})}
     whole = r_object(
         rowRanges=r_object(elementMetadata=r_columns({"feature_symbol": r_vector(list("ABA"))})),
         colData=r_columns(columns, rownames=r_vector(cells)),
-        assays=r_object(**{".xData": environment}),
+        assays=r_object(**holder),
     )
     return gzip.compress(b"X\n" + struct.pack(">iii", 2, 0x30400, 0x20300) + whole)
 
@@ -123,7 +130,8 @@ def test_the_list_shows_table_1_and_what_is_in_the_folder(tmp_path, monkeypatch,
     assert lines["yan"][-1] == "no"
 
 
-def test_a_set_is_downloaded_once_with_progress(site, yan, capsys):
+def test_a_set_is_downloaded_once_with_progress(site, yan, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert site.run("yan") == 0
     assert "100%" in capsys.readouterr().err
     adata = ad.read_h5ad(site.folder / "yan.h5ad")
@@ -149,6 +157,35 @@ def test_labels_are_dropped_donors_are_found_and_a_mismatch_is_reported(site, ca
     assert list(adata.obs["label"].cat.categories) == ["alpha", "β"]
     assert list(adata.obs["batch"]) == ["AZ", "HP15"]
     np.testing.assert_array_equal(adata.obs["published_batch"], [1, np.nan])
+
+
+def test_each_address_is_tried_in_turn_and_named_if_all_fail(site, yan, monkeypatch, capsys):
+    gone, copy = (f"http://127.0.0.1:{site.server_port}/{name}.rds" for name in ("gone", "yan"))
+    listed = {"yan": [gone, copy], "deng": [gone, copy + ".old"]}
+    for name, addresses in listed.items():
+        entry = replace(CATALOGUE[name], files={f"{name}.rds": addresses})
+        monkeypatch.setitem(CATALOGUE, name, entry)
+    assert main(["yan", "deng", "--folder", str(site.folder)]) == 1
+    (line,) = capsys.readouterr().err.splitlines()  # and no progress bar, since this is no terminal
+    assert all(f"{address} (404" in line for address in listed["deng"])
+    assert ad.read_h5ad(site.folder / "yan.h5ad").n_obs == 90
+
+
+def test_every_set_of_the_collection_has_a_copy_at_the_authors():
+    copies = [a for entry in TABLE_1.values() for some in entry.files.values() for a in some[1:]]
+    assert len({address.replace("-reads", "") for address in copies}) == 23
+    assert all(address.startswith("https://bioinformatics.cse.unr.edu/") for address in copies)
+
+
+def test_a_set_of_centred_logs_is_read_as_it_is(site):
+    logs = np.random.default_rng(0).normal(0, 2, (30, 3))
+    rds = experiment([f"c{i}" for i in range(30)], logs, cell_type1=r_vector(["MGH26"] * 30))
+    (site.root / "patel.rds").write_bytes(rds)
+    adata = ad.read_h5ad(site.fetch("patel"))
+    np.testing.assert_allclose(adata.X.toarray(), logs, rtol=1e-6)
+    sd.tl.dha_embed(adata)
+    assert adata.uns["dha"]["params"]["unit"] == "none"
+    assert np.isfinite(adata.obsm["X_dha"]).all()
 
 
 def test_a_cut_download_leaves_no_file_and_can_be_repeated(site, yan):
