@@ -7,10 +7,12 @@ import anndata as ad
 import pandas as pd
 
 from .annotations import read_annotations
+from .expression_table import read_expression
 from .on_disk import open_on_disk
-from .tables import read_expression
+from .tenx import read_h5, read_matrix_market
 
 _TABLES = (".csv", ".tsv", ".txt", ".tab")
+_CONTAINERS = {".h5": "a 10x .h5 file", ".h5ad": "an .h5ad file", ".zarr": "an AnnData .zarr"}
 _LAZY_BYTES = 2**29  # the matrices of larger files stay on disk
 
 
@@ -20,11 +22,15 @@ def read(
     obs: Path | None,
     keys: Iterable[str | None] = (),
     prefix: str = "",
+    notes: list[str] | None = None,
 ) -> ad.AnnData:
-    """`keys` are the columns that the job needs; `prefix` starts the options named in errors."""
+    """`keys` are the columns that the job needs; `prefix` starts the options named in errors.
+
+    What the user should know about the reading is added to `notes`.
+    """
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
-    adata = _read_matrix(path, genes_in, f"--{prefix}genes-in")
+    adata = _read_matrix(path, genes_in, f"--{prefix}genes-in", [] if notes is None else notes)
     if obs is not None:
         table = read_annotations(obs, pd.Index(adata.obs_names), filter(None, keys))
         for name in table.columns:
@@ -32,26 +38,23 @@ def read(
     return adata
 
 
-def _read_matrix(path: Path, genes_in: str | None, option: str) -> ad.AnnData:
+def _read_matrix(path: Path, genes_in: str | None, option: str, notes: list[str]) -> ad.AnnData:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in _TABLES and path.is_file():
-        return read_expression(path, genes_in, option)
-    if kind not in (".h5ad", ".zarr", ".h5") and not path.is_dir():
+        return read_expression(path, genes_in, option, notes)
+    if kind == ".mtx" or (path.is_dir() and kind != ".zarr"):
+        return read_matrix_market(path)
+    if kind not in _CONTAINERS:
         raise ValueError(
             f"{path} is not a known format. Use .h5ad, .zarr, 10x .h5 or folder, .csv or .tsv."
         )
     try:
-        if kind in (".h5ad", ".zarr"):
-            if sum(part.stat().st_size for part in (path, *path.rglob("*"))) > _LAZY_BYTES:
-                return open_on_disk(path)
-            return ad.read_h5ad(path) if kind == ".h5ad" else ad.read_zarr(path)
-        import scanpy as sc
-
-        readers = getattr(sc, "io", sc)  # they moved in scanpy 1.13
-        return readers.read_10x_h5(path) if kind == ".h5" else readers.read_10x_mtx(path)
+        if kind == ".h5":
+            return read_h5(path)
+        if sum(part.stat().st_size for part in (path, *path.rglob("*"))) > _LAZY_BYTES:
+            return open_on_disk(path)
+        return ad.read_h5ad(path) if kind == ".h5ad" else ad.read_zarr(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
-        expected = {".h5": "a 10x .h5 file", ".h5ad": "an .h5ad file", ".zarr": "an AnnData .zarr"}
-        wanted = expected.get(kind, "a 10x folder with matrix, features and barcodes files")
         raise ValueError(
-            f"{path} cannot be read as {wanted} ({error}). Export it again."
+            f"{path} cannot be read as {_CONTAINERS[kind]} ({error}). Export it again."
         ) from error

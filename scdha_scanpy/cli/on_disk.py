@@ -11,6 +11,7 @@ from typing import Any
 import anndata as ad
 import h5py
 import zarr
+from scipy import sparse
 
 from .._core.compute.runtime import progress, spans
 
@@ -36,7 +37,13 @@ def open_on_disk(path: Path) -> ad.AnnData:
 
 def write_h5ad(adata: ad.AnnData, path: Path) -> None:
     """As `adata.write_h5ad`, but matrices that are on disk are copied a slab at a time."""
+    adata.strings_to_categoricals()
+    # HDF5's own file driver crashes the process when it closes a file that it could not write.
+    with path.open("w+b") as stream, h5py.File(stream, "w") as file:
+        write_element(file, "/", adata)
 
+
+def write_element(file: h5py.File, key: str, value: Any) -> None:
     def write(
         usual: Callable[..., None], group: Any, name: str, element: Any, **options: Any
     ) -> None:
@@ -47,9 +54,17 @@ def write_h5ad(adata: ad.AnnData, path: Path) -> None:
         else:
             usual(group, name, element, dataset_kwargs=options["dataset_kwargs"])
 
-    adata.strings_to_categoricals()
-    with h5py.File(path, "w") as file:
-        ad.experimental.write_dispatched(file, "/", adata, write)
+    with ad.settings.override(allow_write_nullable_strings=True):
+        ad.experimental.write_dispatched(file, key, value, write)
+
+
+def stored_bytes(matrix: Any) -> int:
+    """The room that a matrix takes in a file with no compression."""
+    if isinstance(matrix, ad.abc.CSRDataset | ad.abc.CSCDataset):
+        return sum(stored_bytes(matrix.group[part]) for part in ("data", "indices"))
+    if sparse.issparse(matrix):
+        return matrix.nnz * (matrix.dtype.itemsize + 4)
+    return 0 if matrix is None else math.prod(matrix.shape) * matrix.dtype.itemsize
 
 
 def _copy(source: Any, group: h5py.Group, name: str) -> None:

@@ -1,7 +1,10 @@
 """Writing the command line's results: all files or none, and never over an input."""
 
+import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +12,10 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
-from .on_disk import write_h5ad
+from .on_disk import stored_bytes, write_h5ad
 
 _FIGURES = ("map", "evidence", "confidence", "pseudotime")
+_TABLES = ("cells",)
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r\n'])"
 
 
@@ -20,7 +24,8 @@ def _beside(output: Path, ending: str) -> Path:
 
 
 def _all_outputs(output: Path) -> list[Path]:
-    return [output, _beside(output, "cells.csv"), *(_beside(output, f"{n}.png") for n in _FIGURES)]
+    endings = [*(f"{name}.csv" for name in _TABLES), *(f"{name}.png" for name in _FIGURES)]
+    return [output, *(_beside(output, ending) for ending in endings)]
 
 
 def check_outputs(output: Path, inputs: list[Path], force: bool) -> None:
@@ -36,44 +41,90 @@ def check_outputs(output: Path, inputs: list[Path], force: bool) -> None:
         if path.is_dir() or (path.exists() and not force):
             remedy = "." if path.is_dir() else ", or pass --force."
             raise FileExistsError(f"{path} exists. Choose another --output{remedy}")
+    try:
+        tempfile.TemporaryFile(dir=_nearest_folder(output)).close()
+    except OSError as error:
+        raise _unwritten(output, error) from error
+
+
+def check_room(output: Path, adata: AnnData) -> None:
+    layers = [layer for name, layer in adata.layers.items() if name is not None]
+    needed = sum(map(stored_bytes, [adata.X, adata.raw and adata.raw.X, *layers]))
+    if needed > (free := shutil.disk_usage(_nearest_folder(output)).free):
+        raise OSError(
+            f"{output} needs over {needed / 2**20:,.0f} MiB, and its disk has {free / 2**20:,.0f} "
+            "MiB free. Make room, or choose another --output."
+        )
+
+
+def _nearest_folder(output: Path) -> Path:
+    return next(filter(Path.exists, output.absolute().parents))
+
+
+def _unwritten(output: Path, error: OSError) -> OSError:
+    return OSError(
+        f"{output} cannot be written ({error.strerror or error}). Check the folder's permissions "
+        "and free space, or choose another --output."
+    )
+
+
+def _as_text(values: pd.Series) -> Any:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    if values.dtype.kind in "biufMm":
+        return values.array
+    codes, names = pd.factorize(values)
+    names = pd.Series(names.map(str), dtype=object).replace(_FORMULA, "'", regex=True)
+    return names.reindex(codes).to_numpy()
+
+
+def _write_table(table: pd.DataFrame, path: Path) -> None:
+    text = pd.DataFrame(dict(enumerate(_as_text(column) for _, column in table.items())))
+    header = list(_as_text(pd.Series(table.columns, dtype=object)))
+    text.to_csv(path, header=header, index=False, encoding="utf-8-sig")
 
 
 def cell_table(adata: AnnData) -> pd.DataFrame:
-    """`obs` and the map. Text that a spreadsheet would run as a formula gets an apostrophe."""
-
-    def as_text(values: pd.Series) -> pd.Series:
-        if values.dtype.kind in "biufMm":
-            return values
-        codes, names = pd.factorize(values)
-        names = pd.Series(names.map(str), dtype=object).replace(_FORMULA, "'", regex=True)
-        return names.reindex(codes)
-
-    table = adata.obs.copy()
+    """The cells' names, `obs` and the map."""
+    table = adata.obs.reset_index(drop=True)
+    table.insert(0, "cell", adata.obs_names, allow_duplicates=True)
     if (key := _keys.obsm(_keys.LAYOUT)) in adata.obsm:
         table[[f"{_keys.LAYOUT}_x", f"{_keys.LAYOUT}_y"]] = adata.obsm[key]
-    table = pd.DataFrame({name: as_text(table[name]).to_numpy() for name in table.columns})
-    table.columns = as_text(pd.Series(table.columns, dtype=object))
-    return table.set_axis(as_text(adata.obs_names.to_series()).to_numpy()).rename_axis("cell")
+    return table
 
 
-def write_outputs(
-    adata: AnnData, output: Path, figures: Mapping[str, Callable[..., Any]]
-) -> list[Path]:
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".scdha") as folder:
-        draft = Path(folder, output.name)
-        cell_table(adata).to_csv(_beside(draft, "cells.csv"), encoding="utf-8-sig")
+@dataclass(frozen=True)
+class Draft:
+    path: Path  # of the .h5ad, in a folder of its own
+    written: list[Path] = field(default_factory=list)  # where the files went in the end
+
+    def add_figures(self, adata: AnnData, figures: Mapping[str, Callable[..., Any]]) -> None:
         for name, draw in figures.items():
             import matplotlib.pyplot as plt
 
-            figure = draw(adata=adata, return_fig=True)
-            figure.savefig(_beside(draft, f"{name}.png"), dpi=150, bbox_inches="tight")
+            figure = draw(adata, return_fig=True)
+            figure.savefig(_beside(self.path, f"{name}.png"), dpi=150, bbox_inches="tight")
             plt.close(figure)
-        write_h5ad(adata, draft)
-        written = [path for path in _all_outputs(output) if Path(folder, path.name).exists()]
-        for path in reversed(_all_outputs(output)):
-            if path in written:
-                Path(folder, path.name).replace(path)
-            else:
-                path.unlink(missing_ok=True)  # an earlier run's figure would pass for this one's
-    return written
+
+    def add_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
+        for name, table in tables.items():
+            _write_table(table, _beside(self.path, f"{name}.csv"))
+
+    def add_cells(self, adata: AnnData) -> None:
+        self.add_tables({"cells": cell_table(adata)})
+        write_h5ad(adata, self.path)
+
+
+@contextmanager
+def draft_outputs(output: Path) -> Iterator[Draft]:
+    """The files added to the draft are moved beside `output` once all of them are complete."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=output.parent, prefix=".scdha") as folder:
+            yield (draft := Draft(Path(folder, output.name)))
+            for path in reversed(_all_outputs(output)):
+                if Path(folder, path.name).exists():
+                    draft.written.insert(0, Path(folder, path.name).replace(path))
+                else:
+                    path.unlink(missing_ok=True)  # an earlier run's file would pass for this one's
+    except OSError as error:
+        raise _unwritten(output, error) from error

@@ -274,7 +274,9 @@ def test_a_failed_write_leaves_nothing_behind(tmp_path, source, monkeypatch):
 
 
 def test_help_loads_no_scientific_library():
-    code = "import sys, scdha_scanpy.cli as c; c._parser().format_help(); print(*sys.modules)"
+    code = (
+        "import sys, scdha_scanpy.cli as c; c.parse('cluster a -o b'.split()); print(*sys.modules)"
+    )
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

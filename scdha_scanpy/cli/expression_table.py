@@ -1,0 +1,180 @@
+"""Reading a table of expression: its values, its annotations, and which way round it is."""
+
+import re
+from pathlib import Path
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._core.compute.memory import require_memory
+from .tables import Layout, find_layout, read_chunks
+
+# Genes that nearly every vertebrate matrix lists, and cell names that no gene has.
+_GENE = (
+    r"(?i)ENS[A-Z]*G\d{6,}.*|MT-(CO|ND|ATP|CYB).*|RP[LS]\d+[AL]?|ACTB|GAPDH|MALAT1|B2M|EEF1A1"
+    r"|SLC\d+A\d+|(ZNF|ZFP|TMEM)\d+|gene[ _.-]?\d+"
+)
+_CELL = r"(?i).*[ACGT]{12,}.*|(GSM|SRR|ERR)\d+.*|cell[ _.-]?\d+"
+# What counting tools write about each gene, and what analysis tools write about each cell.
+_ABOUT_GENES = (
+    r"(?i)chr(om(osome)?)?(_name)?|seqnames?|(gene[ _.]?)?(start|end|stop)(_position)?|strand|width"
+    r"|((gene|exon|effective|transcript)[ _.]?)?length|gc[ _.]?(content|percent)|description"
+    r"|(gene|transcript|feature)[ _.]?(id|name|symbol|type|biotype)(\(?s\)?)?|symbol|biotype"
+    r"|(entrez|ensembl|hgnc|mgi)([ _.]?(gene|id|symbol).*)?"
+)
+_ABOUT_CELLS = (
+    r"(?i)n(Count|Feature)_\w+|(log1p_)?(n_?(genes?|umis?|counts?|reads)|total_(counts|features)).*"
+    r"|(percent|pct)[ _.].*|orig\.ident|.*[ _.](score|clusters?)|.*_snn_res\..*|leiden|louvain"
+    r"|cluster|batch|sample|donor|plate|stage|label|cell[ _.]?type|size[ _.]?factors?"
+    r"|(umap|t.?sne)[ _.]?\d|pc_\d+|[xy]_centroid|cent(er|re|roid)_[xy]"
+)
+_ANNOTATION = f"{_ABOUT_GENES}|{_ABOUT_CELLS.removeprefix('(?i)')}"
+_WORD = re.compile(
+    r"(?![-+ ]*([.,]?\d[\d.,eE+\-% ']*|(?i:inf|nan))$).*\S"
+)  # not a number, however spelt
+_TOLD_BY = 20  # values: a row that starts with so many words is an annotation
+
+
+def _named_rows(chunk: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame:
+    """The chunk by its first column, without empty rows and unnamed empty columns."""
+    if not isinstance(chunk.index, pd.RangeIndex):
+        raise ValueError(f"{path} has rows that are longer than its header. Check its quoting.")
+    names, header = chunk[layout.margin].fillna("").str.strip(), layout.header[layout.margin + 1 :]
+    chunk = chunk.iloc[:, layout.margin + 1 :].set_axis(names.to_numpy(dtype=object))
+    empty = chunk.isna().to_numpy()
+    named = np.array([bool(name) for name in header])
+    if not empty[:, ~named].all() or not empty[chunk.index == ""].all():
+        raise ValueError(f"{path} has values in a row or column with no name. Name or remove it.")
+    return chunk.loc[chunk.index != "", named].set_axis([n for n in header if n], axis=1)
+
+
+def _annotating(table: pd.DataFrame) -> np.ndarray:
+    """The columns that are named as annotations are, or that hold words and no number."""
+    found = np.array(table.columns.astype(object).str.fullmatch(_ANNOTATION), dtype=bool)
+    for column in np.flatnonzero([kind.kind not in "iuf" for kind in table.dtypes]):
+        values = table.iloc[:, column]
+        # Most are ruled out by their first values, which matters in a table of 50,000 columns.
+        found[column] |= all(map(_only_words, (values.iloc[:3], values))) and values.notna().any()
+    return found
+
+
+def _only_words(values: pd.Series) -> bool:
+    return all(isinstance(value, bool) or _WORD.match(str(value)) for value in values.dropna())
+
+
+def _split(path: Path, layout: Layout) -> tuple[sparse.csr_matrix, pd.DataFrame, pd.DataFrame]:
+    """The values, and the annotations of their rows and of their columns."""
+    blocks, about_rows, about_columns, beside = [], [], [], None
+    with read_chunks(path, layout, as_text=False) as chunks:
+        for chunk in chunks:
+            table = _named_rows(chunk, layout, path)
+            beside = _annotating(table) if beside is None else beside
+            values = table.loc[:, ~beside]
+            above = _annotating(values.iloc[:, :_TOLD_BY].T)
+            about_rows.append(table.loc[~above, beside])
+            about_columns.append(values[above].T)
+            blocks.append(sparse.csr_matrix(_numbers(values[~above], layout, path)))
+    matrix = sparse.vstack(blocks, format="csr")
+    if not min(matrix.shape):
+        raise ValueError(f"{path} has no numbers. Pass the table of counts; give this with --obs.")
+    return matrix, _typed(pd.concat(about_rows)), _typed(pd.concat(about_columns, axis=1))
+
+
+def _typed(annotations: pd.DataFrame) -> pd.DataFrame:
+    """Each column as numbers if it is all numbers, else as text."""
+
+    def convert(column: pd.Series) -> pd.Series:
+        numbers = pd.to_numeric(column, errors="coerce")
+        if numbers.count() == column.count():
+            return numbers
+        return column.map(lambda value: str(value).strip(), na_action="ignore").astype("category")
+
+    annotations = annotations.loc[:, ~annotations.columns.duplicated()]
+    columns = {name: convert(annotations[name]).array for name in annotations.columns}
+    return pd.DataFrame(columns, index=pd.Index(annotations.index, dtype=object))
+
+
+def read_expression(path: Path, genes_in: str | None, option: str, notes: list[str]) -> ad.AnnData:
+    if path.suffix.lower() != ".gz":
+        require_memory(path.stat().st_size, f"Reading {path}", "Convert it to .h5ad.")
+    matrix, obs, var = _split(path, find_layout(path))
+    if aside := [*obs.columns, *var.columns]:
+        notes.append(f"Read as annotations in {path.name}: {', '.join(map(repr, aside))}.")
+    names = [name for name in obs.select_dtypes("category") if obs[name].nunique() > len(obs) / 2]
+    if names and (np.diff(pd.to_numeric(obs.index, errors="coerce")) == 1).all():  # row numbers
+        obs.index = pd.Index(obs.pop(names[0]).astype(str), dtype=object).rename(None)
+    rows, columns = obs.index, var.index
+    numbers = pd.to_numeric(columns, errors="coerce")
+    if numbers.notna().all() and numbers.has_duplicates:
+        raise ValueError(f"The first row of {path} holds values. Add a header row with names.")
+    if pd.to_numeric(rows, errors="coerce").notna().all() and rows.has_duplicates:
+        raise ValueError(f"The first column of {path} holds values. Add a column with names.")
+    if (genes_in or _orientation(obs, var, path, option)) == "rows":
+        matrix, obs, var = matrix.T.tocsr(), var, obs
+    rows, columns = obs.index, var.index
+    if rows.has_duplicates:
+        raise ValueError(
+            f"{path} has the cell {rows[rows.duplicated()][0]!r} twice. Name cells uniquely."
+        )
+    if totals := [
+        name
+        for name in [*rows, *columns]
+        if name.lower() in ("total", "totals", "sum", "grand total")
+    ]:
+        raise ValueError(f"{path} has a row or column named {totals[0]!r}. Remove it.")
+    return ad.AnnData(matrix, obs=obs, var=var)
+
+
+def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
+    def convert(column: pd.Series) -> pd.Series:
+        if column.dtype.kind in "iuf":
+            return column
+        text = column.astype(str).str.strip()
+        if layout.decimal == ",":  # "1.234" beside "1,5" is ambiguous, so it is made to fail
+            text = text.str.replace(".", "?").str.replace(",", ".")
+        return pd.to_numeric(text, errors="coerce")
+
+    plain = all(kind.kind in "iuf" for kind in table.dtypes)
+    values = (table if plain else table.apply(convert)).to_numpy(dtype=np.float32)
+    if not np.isfinite(values).all():
+        row, column = np.argwhere(~np.isfinite(values))[0]
+        value = table.iloc[row, column]
+        found = "nothing" if pd.isna(value) else repr(str(value))
+        raise ValueError(
+            f"{path} has {found} in row {table.index[row]!r}, "
+            f"column {table.columns[column]!r}. Every value must be a plain number, with 0 for not "
+            "detected."
+        )
+    fractions = values[values != np.rint(values)]
+    if 0 < len(fractions) < np.count_nonzero(values) / 5 and fractions.min() >= 1:
+        example = f"{fractions[0]:.3f}".replace(".", layout.decimal)
+        thousandths = np.abs(fractions * 1000.0 - np.rint(fractions * 1000.0)).max() < 0.1
+        if thousandths and values.max() < 1000 and (np.rint(fractions * 1000) % 10).any():
+            raise ValueError(
+                f"{path} has whole numbers up to 999 and a few like {example}, which may mean "
+                "thousands. Save it without thousands separators."
+            )
+    return values
+
+
+def _orientation(rows: pd.DataFrame, columns: pd.DataFrame, path: Path, option: str) -> str:
+    """Where the genes are. Names must say so without contradiction, or the user must."""
+
+    def has_genes(side: pd.DataFrame) -> bool:
+        described = pd.Index(side.columns, dtype=object).str.fullmatch(_ABOUT_GENES).sum() >= 2
+        return bool(described or side.index.str.fullmatch(_GENE).sum() >= 3)
+
+    def has_cells(side: pd.DataFrame) -> bool:
+        return bool(side.index.str.fullmatch(_CELL).mean() > 0.5)
+
+    in_rows = has_genes(rows) or has_cells(columns)
+    in_columns = has_genes(columns) or has_cells(rows)
+    if in_rows == in_columns:
+        raise ValueError(
+            f"The names in {path} do not tell whether genes are in rows ({rows.index[0]!r}, ...) "
+            f"or in columns ({columns.index[0]!r}, ...). "
+            f"Pass `{option} rows` or `{option} columns`."
+        )
+    return "rows" if in_rows else "columns"

@@ -1,0 +1,88 @@
+"""The command's options."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+
+_FORMATS = ".h5ad, .zarr, 10x .h5, a Matrix Market folder, or a CSV or TSV table, gzipped or not"
+_TRANSFORMS = ["auto", "linear", "log", "none", "paper"]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"scdha: error: {message}. See `{self.prog} --help`.\n")
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def _shared() -> _Parser:
+    shared = _Parser(add_help=False)
+    add = shared.add_argument
+    add("input", type=Path, help=_FORMATS).required = False  # `parse` requires it
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="OUT.h5ad",
+        help="also names the report, the tables and the figures",
+    )
+    add("--genes-in", choices=["rows", "columns"], help="for a table whose names do not tell")
+    add("--obs", type=Path, metavar="TABLE", help="columns to add, beside one of cell names")
+    add("--layer", help="layer to read instead of X")
+    add("--transform", choices=_TRANSFORMS, help="what the values are, if they cannot show it")
+    add(
+        "--batch-key",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="one or more columns with each cell's batch",
+    )
+    add("--seed", type=int, default=0)
+    add("--device", default="auto", help="auto, cpu or cuda")
+    add("--threads", type=_positive, metavar="N", help="cores to use at most")
+    add("-q", "--quiet", action="store_true", help="print only errors and the paths written")
+    add("--no-figures", action="store_true", help="write no PNG files")
+    add("--force", action="store_true", help="replace earlier output")
+    return shared
+
+
+def parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="scdha", description="Cell types, labels and pseudotime with scDHA.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
+
+    def command(name: str, summary: str) -> Callable[..., Any]:
+        sub = commands.add_parser(name, parents=[_shared()], help=summary, description=summary)
+        sub.set_defaults(reference=None, reference_obs=None, groupby=None, markers=None)
+        return sub.add_argument
+
+    add = command("cluster", "Embed the cells, find their types and map them.")
+    add("--n-clusters", type=int, help="found from the data if left out")
+    add("--preset", choices=["default", "paper"], default="default")
+    add = command("classify", "Label the cells from a reference.")
+    add("--reference", type=Path, required=True, help="labelled cells, in any input format")
+    add("--label-key", required=True, help="column of the reference with its labels")
+    add("--reference-obs", type=Path, metavar="TABLE", help="as --obs, for the reference")
+    add("--reference-genes-in", choices=["rows", "columns"], help="as --genes-in")
+    add("--route", choices=["auto", "joint", "saved"], default="auto")
+    add = command("pseudotime", "Embed the cells and order them from a root.")
+    add("--root", nargs="+", required=True, help="cell names, or groups of --groupby")
+    add("--groupby", help="column that holds the root group")
+
+    options = parser.parse_args(arguments)
+    if options.input is None:
+        if len(options.batch_key) < 2:
+            parser.error("the following arguments are required: input")
+        options.input = Path(options.batch_key.pop())  # as in `--batch-key donor cells.h5ad`
+    if options.command == "cluster" and options.preset == "paper":
+        options.transform = options.transform or "paper"
+    return options

@@ -1,0 +1,124 @@
+"""Reading Cell Ranger's .h5 files, and Matrix Market folders as it, STARsolo and GEO leave them."""
+
+import re
+import zlib
+from pathlib import Path
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+import scipy.io
+from scipy import sparse
+
+from .._core.compute.memory import require_memory
+
+_MATRIX = r"matrix|counts?"
+_GENES = r"features?|genes?"
+_BARCODES = r"barcodes?|cells?"
+_ENTRY_BYTES = 32  # a row, a column and a value as read, and again as sparse rows
+
+
+def read_h5(path: Path) -> ad.AnnData:
+    """With every kind of feature. Cell Ranger 2 stores a matrix for each genome."""
+    import scanpy as sc
+
+    read = getattr(sc, "io", sc).read_10x_h5  # it moved in scanpy 1.13
+    with h5py.File(path) as file:
+        genomes = [None] if "matrix" in file else list(file)
+    return _join({name: read(path, genome=name, gex_only=False) for name in genomes})
+
+
+def read_matrix_market(path: Path) -> ad.AnnData:
+    """`path` is an .mtx file, its folder, or a folder of such folders, one for each genome."""
+    found = [path] if path.is_file() else _matrices(path)
+    if not found:
+        found = [file for inner in sorted(path.glob("*/")) for file in _matrices(inner)]
+    if not found:
+        raise ValueError(f"{path} holds no .mtx file. Pass the folder that has matrix.mtx(.gz).")
+    genes = [set(_names(_companion(file, _GENES)).iloc[1:, 0]) for file in found[:2]]
+    one_each = len({file.parent for file in found}) == len(found)
+    if len(found) > 1 and not (one_each and genes[0].isdisjoint(genes[1])):
+        raise ValueError(
+            f"{path} holds {len(found)} matrices, such as {found[0]} and {found[1]}. Pass one of "
+            "those files, or join the samples into one .h5ad with anndata.concat."
+        )
+    return _join({file.parent.name: _read_one(file) for file in found})
+
+
+def _join(genomes: dict[str | None, ad.AnnData] | dict[str, ad.AnnData]) -> ad.AnnData:
+    """Side by side. Each genome lists only the barcodes that it called as cells."""
+    if len(genomes) == 1:
+        return next(iter(genomes.values()))
+    joined = ad.concat(genomes, axis=1, join="outer", label="genome")
+    joined.X = sparse.csr_matrix(joined.X)
+    return joined
+
+
+def _files(folder: Path, endings: str) -> list[Path]:
+    """One path for each, where a file is there both zipped and not."""
+    form = re.compile(rf"[^.].*\.({endings})(\.gz)?", re.IGNORECASE)
+    files = sorted(file for file in folder.iterdir() if form.fullmatch(file.name))
+    return list({file.name.removesuffix(".gz"): file for file in files}.values())
+
+
+def _matrices(folder: Path) -> list[Path]:
+    """STARsolo puts other estimates, such as UniqueAndMult-EM.mtx, beside matrix.mtx."""
+    files = _files(folder, "mtx")
+    return [file for file in files if "matrix" in file.name.lower()] or files
+
+
+def _sample(file: Path, role: str) -> str:
+    """The file's name without its endings and the last word that tells its role."""
+    stem = Path(file.name.lower().removesuffix(".gz")).stem
+    return re.sub(r"[\W_]+", "", re.sub(rf"(.*)({role})", r"\1", stem))
+
+
+def _companion(matrix: Path, role: str) -> Path:
+    """The list of genes or barcodes with the matrix's prefix, or else the only one there is."""
+    files = [f for f in _files(matrix.parent, "tsv|txt|csv") if re.search(role, f.name.lower())]
+    alike = [file for file in files if _sample(file, role) == _sample(matrix, _MATRIX)]
+    if not alike and (len(files) != 1 or len(_matrices(matrix.parent)) > 1):
+        name = "features.tsv" if role == _GENES else "barcodes.tsv"
+        raise ValueError(f"{matrix} has no {name}(.gz) with the same prefix beside it. Add it.")
+    return (alike or files)[0]
+
+
+def _names(path: Path) -> pd.DataFrame:
+    separator = "," if ".csv" in path.name.lower() else "\t"
+    try:
+        table = pd.read_csv(path, sep=separator, header=None, dtype=object, na_filter=False)
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise ValueError(f"{path} cannot be read as a list of names ({error}).") from error
+    return table.apply(lambda column: column.str.strip())
+
+
+def _read_one(path: Path) -> ad.AnnData:
+    lists = _companion(path, _GENES), _companion(path, _BARCODES)
+    genes, cells = map(_names, lists)
+    try:
+        *shape, entries = scipy.io.mminfo(path)[:3]
+        require_memory(_ENTRY_BYTES * entries, f"Reading {path}", "Use a machine with more memory.")
+        matrix = sparse.csr_matrix(scipy.io.mmread(path).T, dtype=np.float32)
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise ValueError(f"{path} cannot be read ({error}). Download it again.") from error
+
+    def fits(n_genes: int, n_cells: int) -> bool:
+        return {len(genes) - n_genes, len(cells) - n_cells} <= {0, 1}  # either may have a header
+
+    if not fits(*shape):
+        if not fits(*shape[::-1]):
+            raise ValueError(
+                f"{path} is {shape[0]:,} by {shape[1]:,}, but {lists[0].name} has {len(genes):,} "
+                f"lines and {lists[1].name} has {len(cells):,}. Use the three files of one sample."
+            )
+        matrix = matrix.T.tocsr()
+    genes, cells = genes.tail(matrix.shape[1]), cells.tail(matrix.shape[0])
+    var = genes.iloc[:, :3].set_axis(
+        ["gene_ids", "name", "feature_types"][: genes.shape[1]], axis=1
+    )
+    names = var.pop("name") if "name" in var else var["gene_ids"]
+    var.index = pd.Index(names.mask(names.isin(["", "NA"]), var["gene_ids"]).to_numpy())
+    adata = ad.AnnData(matrix, obs=pd.DataFrame(index=cells[0].to_numpy()), var=var)
+    adata.var_names_make_unique()
+    return adata
