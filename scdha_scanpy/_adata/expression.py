@@ -1,20 +1,33 @@
 """Opening the matrix from which genes are reported: as markers, in names and in plots."""
 
+from collections.abc import Collection
+
 from anndata import AnnData
 
 from . import keys as _keys
+from .batches import BatchKey
 from .embedding import as_names
 from .fields import loaded, read_column
-from .provenance import provenance_of
+from .provenance import provenance_of, results
 from .source import Source, open_source
 
 _UNIT_SAMPLE = 1_000  # cells; enough to tell the unit and the median depth
 
 
 def open_expression(
-    adata: AnnData, layer: str | None, use_raw: bool | None, transform: str = "auto"
+    adata: AnnData,
+    layer: str | None,
+    use_raw: bool | None,
+    transform: str = "auto",
+    *,
+    asked: Collection[str] = (),
+    quiet: bool = False,
 ) -> Source:
-    """The source, with the embedding's batches. `.raw` is taken if it has more genes than `X`."""
+    """The source, with the embedding's batches. `.raw` is taken if it has more genes than `X`.
+
+    Columns in `asked` are kept even if they are not genes. Notes on the input are not printed
+    if `quiet`, or if the embedding has printed them.
+    """
     if layer is not None and f"layers/{layer}" in _model_layers(adata):
         raise ValueError(
             f"layers[{layer!r}] holds the values that the model saw, not expression. Pass the "
@@ -22,6 +35,7 @@ def open_expression(
         )
     if use_raw is None and layer is None and adata.raw is not None:
         use_raw = adata.raw.shape[1] > adata.n_vars or None
+    embedded = provenance_of(adata, _keys.EMBED).get("tool") == "tl.dha_embed"
     return open_source(
         adata,
         layer=layer,
@@ -29,19 +43,19 @@ def open_expression(
         transform=transform,
         size=_UNIT_SAMPLE,
         seed=0,
-        batch_key=_batch_key(adata),
+        batch_key=_batch_key(adata) if embedded else None,
+        asked=asked,
+        quiet=quiet or embedded,
     )
 
 
 def _model_layers(adata: AnnData) -> set[str]:
-    written = (provenance_of(adata, name) for name in adata.uns)
+    written = results(adata).values()
     return {str(field) for found in written for field in found.get("fields", ())}
 
 
-def _batch_key(adata: AnnData) -> str | None:
+def _batch_key(adata: AnnData) -> BatchKey:
     """That of the embedding, while its columns are still complete."""
-    if provenance_of(adata, _keys.EMBED).get("tool") != "tl.dha_embed":
-        return None
     key = loaded(adata.uns[_keys.EMBED]["params"].get("batch_key"))
     columns = [] if key is None else as_names(key)
     usable = (c in adata.obs.columns and read_column(adata, c).notna().all() for c in columns)

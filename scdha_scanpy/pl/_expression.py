@@ -38,7 +38,7 @@ def read_expression(
     """Cells by `genes`. Logs are taken as they are; other units are scaled to depth and logged."""
     if use_raw is None and layer is None and adata.raw is not None:
         use_raw = None if set(genes) <= set(adata.var_names) else True
-    source = open_expression(adata, layer, use_raw)
+    source = open_expression(adata, layer, use_raw, asked=genes, quiet=True)
     names = list(gene_names(source.var))
     for gene in genes:
         if gene not in names:

@@ -108,14 +108,15 @@ def dha_annotate(
 
 def _locate(lists: dict[str, list[str]], source: Source, from_table: bool) -> pd.DataFrame:
     """A row for each marker: its `type`, its `gene`, and its `column` in the matrix or -1."""
-    known = name_kinds(source.var)
-    level = column_sums(source.cells.sample)
+    kept = np.sort(source.cells.read.columns)  # not antibodies, nor genes that a batch lacks
+    known = [names[kept] for names in name_kinds(source.var)]
+    level = column_sums(source.cells.sample)[kept]
 
     def columns_of(names: Any) -> np.ndarray:
         codes, wanted = pd.factorize(np.array([name.upper() for name in names], dtype=object))
         match = match_genes([wanted], known, known_level=level)
         columns = np.full(len(wanted), -1)
-        columns[match.query] = match.known
+        columns[match.query] = kept[match.known]
         return columns[codes]
 
     pairs = [(name, gene) for name, genes in lists.items() for gene in genes]

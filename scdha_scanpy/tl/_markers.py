@@ -75,8 +75,10 @@ def dha_markers(
     """
     target = claim(adata, "tl.dha_markers", key_added, copy)
     groups = groups_to_compare(adata, groupby)
-    source = open_expression(adata, layer, use_raw, transform)
-    columns = _ranked_columns(adata, source, mask_var)
+    masked = None if mask_var is None else masked_columns(adata, mask_var)
+    asked = [] if masked is None else list(gene_names(adata.var)[masked])
+    source = open_expression(adata, layer, use_raw, transform, asked=asked)
+    columns = _ranked_columns(adata, source, masked)
     require_memory(
         _ENTRY_BYTES * len(groups.names) * len(columns),
         f"Ranking {len(columns):,} genes for {len(groups.names):,} groups",
@@ -102,11 +104,12 @@ def dha_markers(
     return target.write(record)
 
 
-def _ranked_columns(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
+def _ranked_columns(
+    adata: AnnData, source: Source, masked: np.ndarray | slice | None
+) -> np.ndarray:
     columns = np.arange(source.matrix.shape[1])
-    if mask_var is None:
+    if masked is None:
         return columns
-    masked = masked_columns(adata, mask_var)
     if source.params["use_raw"]:
         masked = np.flatnonzero(pd.Index(gene_names(source.var)).isin(adata.var_names[masked]))
     if not len(columns[masked]):
