@@ -1,0 +1,60 @@
+"""The HTML report. `contents` gathers what it shows, and `document` fills `page/`."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from anndata import AnnData
+
+from .._adata.embedding import as_names
+from .._core.compute.runtime import one_thread
+from ..pl._figure import require_rows
+from .contents import gather
+from .document import check_path, render, write
+
+
+def report(
+    adata: AnnData,
+    path: str | PathLike[str],
+    *,
+    title: str = "Single-cell analysis",
+    color: str | Sequence[str] | None = None,
+) -> Path:
+    """Write the results in `adata` as one HTML file that opens in a browser, offline.
+
+    It shows whichever of the map, clusters, names, tree, markers, labels and pseudotime are
+    there, and refuses results that no longer belong to the cells. `adata` is not changed.
+
+    Parameters
+    ----------
+    adata
+        Cells with results of `tl`. The matrix, which may be backed or lazy, is read once.
+    path
+        Ends in `.html`. An earlier report there is replaced; any other file is refused.
+    title
+        The heading of the page.
+    color
+        More columns of `obs`, or genes, to colour the map by.
+
+    Returns
+    -------
+    The path of the file.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_cluster(adata, use_rep="X_pca")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     sd.report(adata, f"{folder}/blood.html", color=["phase", "CD3E"]).name
+    'blood.html'
+    """
+    if not isinstance(adata, AnnData):
+        raise TypeError(f"Expected an AnnData, not {type(adata).__name__}.")
+    path = Path(path).expanduser()
+    require_rows(adata)
+    check_path(path)
+    with one_thread():
+        contents = gather(adata, [] if color is None else as_names(color))
+    write(path, render(title, contents))
+    return path
