@@ -71,7 +71,7 @@ def read_results(adata: AnnData) -> Results:
             current(adata, _SHOWN[tool], tool)
     found = Results()
     for tool, default in _SHOWN.items():
-        names = [name for name, provenance in known.items() if provenance["tool"] == tool]
+        names = [name for name, by in known.items() if (by["tool"], by["key"]) == (tool, name)]
         for name in sorted(names, key=lambda name: (name != default, name)):
             result = known[name].get("result")
             if result is None or has_field(adata, result):  # else the user has deleted it
