@@ -22,6 +22,7 @@ import scdha_scanpy as sd
 
 FILTER = "var/dha_score var/dha_selected layers/dha uns/dha_filter"
 LABEL = "obs/dha_label obs/dha_label_confidence obs/dha_label_novel obs/dha_label_novelty"
+TIME = "obs/dha_pseudotime obs/dha_pseudotime_branch"
 WRITES = {
     "dha_normalize": "layers/dha uns/dha_normalize",
     "dha_neighbors": "obsp/distances obsp/connectivities uns/neighbors",
@@ -32,7 +33,8 @@ WRITES = {
     "dha_markers": "uns/dha_markers",
     "dha_annotate": "obs/dha_type uns/dha_type",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
-    "dha_pseudotime": "obs/dha_pseudotime obs/dha_pseudotime_branch uns/dha_pseudotime",
+    "dha_pseudotime": f"{TIME} obsm/dha_pseudotime_fates uns/dha_pseudotime",
+    "dha_trends": "uns/dha_trends",
     "dha_classify": f"{LABEL} obsm/dha_label_probabilities uns/dha_label",
     "dha_project": "obsm/X_dha_ref obs/dha_ref_space uns/dha_ref",
     "pca_embed": "obsm/X_pcs uns/pcs",
@@ -67,6 +69,8 @@ def call(name, embedded):
 
 @pytest.fixture
 def adata(name, embedded):
+    if name == "dha_trends":
+        return sd.tl.dha_pseudotime(embedded, "type0", groupby="label", copy=True)
     return embedded.copy() if name in ON_EMBEDDING else counts(seed=1)
 
 
@@ -176,6 +180,8 @@ def test_a_call_replaces_its_own_fields_also_after_concat(name, call, adata, uns
     joined = ad.concat(halves, merge="same", uns_merge=uns_merge, pairwise=True)
     if name in ON_EMBEDDING:
         joined.uns["dha"] = adata.uns["dha"]
+    if name == "dha_trends":
+        joined.uns["dha_pseudotime"] = adata.uns["dha_pseudotime"]
     call(joined)
     for field in WRITES[name].split():
         assert_same(fields(joined)[field], fields(adata)[field])

@@ -11,6 +11,7 @@ MARKERS = "dha_markers"
 TYPE = "dha_type"
 LAYOUT = "dha_2d"
 PSEUDOTIME = "dha_pseudotime"
+TRENDS = "dha_trends"
 LABEL = "dha_label"
 REFERENCE = "dha_ref"
 ZSCORE = "zscore"
@@ -53,6 +54,10 @@ def confidence(stem: str) -> str:
 
 def branch(stem: str) -> str:
     return f"{stem}_branch"
+
+
+def fates(stem: str) -> str:
+    return f"{stem}_fates"
 
 
 def novel(stem: str) -> str:

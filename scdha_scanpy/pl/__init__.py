@@ -6,11 +6,12 @@ from ._label_confidence import dha_label_confidence
 from ._map import dha, dha_project
 from ._markers import dha_markers
 from ._pca import pca_embed, pca_scree
-from ._pseudotime import dha_pseudotime, dha_stages, dha_trends
+from ._pseudotime import dha_fates, dha_pseudotime, dha_stages
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed, shallow_loss, shallow_reconstructions
 from ._training import dha_embed, dha_filter
 from ._tree import dha_tree
+from ._trends import dha_trends
 from ._waveforms import waveforms
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "dha_classify",
     "dha_cluster",
     "dha_embed",
+    "dha_fates",
     "dha_filter",
     "dha_label_confidence",
     "dha_markers",

@@ -1,9 +1,9 @@
-"""Plots of `tl.dha_pseudotime`: the tree, time against known stages, and genes over time."""
+"""Plots of `tl.dha_pseudotime`: the lineages, the fates, and time against known stages."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,9 @@ from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.embedding import as_names
-from .._adata.fields import read_column
-from .._adata.provenance import current
-from ._expression import read_expression
+from .._adata.fields import read_column, suggest
+from .._adata.lineages import TOOL, Stored, read_lineages, read_times
+from .._core.trajectory.curves import branch_lines
 from ._figure import (
     Drawn,
     categories,
@@ -21,7 +21,6 @@ from ._figure import (
     finish,
     get_axes,
     get_panels,
-    legend,
     name_ticks,
     require,
 )
@@ -30,9 +29,8 @@ from ._map import MAP_SIZE, dot_size, dots, draw_cells, drawn_rows, read_colors,
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TOOL = "tl.dha_pseudotime"
-_STRETCH, _CELLS_PER_STRETCH = 0.08, 10  # a branch is drawn through stretches of pseudotime
-_MAX_DOTS, _MOST_STAGES = 10_000, 100
+MAX_DOTS = 10_000
+_MOST_STAGES = 100
 
 
 def dha_pseudotime(
@@ -45,7 +43,9 @@ def dha_pseudotime(
     show: bool | None = None,
     return_fig: bool = False,
 ) -> Drawn:
-    """Draw the tree over the map. A star marks the root, and links across a gap are dashed.
+    """Draw the lineages over the map, from a star at the root to each named end state.
+
+    A line is dashed where it crosses empty space. An uncertain branch is grey, and has a "?".
 
     Parameters
     ----------
@@ -70,41 +70,74 @@ def dha_pseudotime(
     >>> sd.pl.dha_pseudotime(adata, show=False).get_title()
     'dha_pseudotime'
     """
-    times, record = _read(adata, key)
-    spots, tree = read_map(adata, layout), record["tree"]
-    branches = require(adata, "obs", _keys.branch(key), _TOOL).to_numpy(object)
-    if not set(pd.unique(branches[np.isfinite(times)])) <= set(tree["branch"]):
-        raise ValueError(
-            f"adata.obs[{_keys.branch(key)!r}] has names that the tree lacks. Keep your own names "
-            f"in another column, and run `{_TOOL}` again."
-        )
+    stored, spots = read_lineages(adata, key), read_map(adata, layout)
     ((name, values),) = read_colors(adata, color or key, None, None)
-    ax = get_axes(ax, size=MAP_SIZE)
+    ax = get_axes(ax, size=(1.25 * MAP_SIZE[0], 1.25 * MAP_SIZE[1]))
     draw_cells(ax, adata, spots, name, values)
-
-    table = pd.DataFrame({"time": times, "x": spots[:, 0], "y": spots[:, 1]})
-    paths = {
-        branch: cells.groupby(_stretches(cells["time"].to_numpy())).median().to_numpy()
-        for branch, cells in table.groupby(branches)
-    }
-    forks = pd.Series(tree["start"]).groupby(np.where(tree["across_gap"], -1, tree["parent"])).max()
-    for number, end in forks.drop(-1).items():
-        # A branch that forks ends there, whatever stragglers it holds.
-        if (path := paths.get(tree["branch"][number])) is not None:
-            paths[tree["branch"][number]] = path[: abs(path[:, 0] - end).argmin() + 1]
-    for branch, parent, start, gap in zip(
-        tree["branch"], tree["parent"], tree["start"], tree["across_gap"], strict=True
-    ):
-        if branch not in paths:
-            continue
-        ax.plot(*paths[branch][:, 1:].T, ".-", color="black", lw=1.3, ms=5, label=branch)
-        if parent >= 0 and (above := paths.get(tree["branch"][parent])) is not None:
-            joint = above[abs(above[:, 0] - start).argmin()]
-            link = np.column_stack([joint[1:], paths[branch][0, 1:]])
-            ax.plot(*link, "--" if gap else "-", color="black", lw=0.8 if gap else 1.3)
-    if (root := np.flatnonzero(times == 0)).size:
-        ax.plot(*spots[root[0]], "*", mfc="none", mec="black", ms=15, label="root")
+    lines, tree = _lines(adata, stored, spots), stored.tree
+    for branch, (line, on_cells) in lines.items():
+        shade = "0.5" if tree["uncertain"][branch] else "black"
+        _draw_line(ax, line, on_cells, shade, tree["branch"][branch])
+    for end, branch in zip(stored.ends["name"], stored.ends["branch"], strict=True):
+        if branch in lines:
+            ax.plot(*lines[branch][0][-1], "o", color="black", mec="white", ms=8, zorder=4)
+            _label(ax, f"{end}{' ?' * bool(tree['uncertain'][branch])}", lines[branch][0])
+    _draw_root(ax, stored, spots)
     return finish(ax, show, return_fig)
+
+
+def dha_fates(
+    adata: AnnData,
+    fates: str | Sequence[str] | None = None,
+    *,
+    key: str = _keys.PSEUDOTIME,
+    layout: str = _keys.LAYOUT,
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+    return_fig: bool = False,
+) -> Drawn:
+    """Colour the map by each cell's probability of an end state, with the lineage that leads there.
+
+    Parameters
+    ----------
+    adata
+        The result of `tl.dha_pseudotime` and `tl.dha_layout`.
+    fates
+        One end state or several: one panel each. By default, all.
+    key, layout
+        The `key_added` of those two calls.
+    ax, show, return_fig
+        As in :func:`dha`.
+
+    Returns
+    -------
+    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_layout(adata, use_rep="X_pca")
+    >>> options = {"groupby": "bulk_labels", "terminals": ["CD19+ B", "CD56+ NK"]}
+    >>> sd.tl.dha_pseudotime(adata, "CD34+", use_rep="X_pca", **options)
+    >>> [ax.get_title() for ax in sd.pl.dha_fates(adata, show=False)]
+    ['Probability of CD19+ B', 'Probability of CD56+ NK']
+    """
+    stored, spots = read_lineages(adata, key), read_map(adata, layout)
+    require(adata, "obsm", _keys.fates(key), TOOL)
+    chances, known = np.asarray(adata.obsm[_keys.fates(key)], float), list(stored.ends["name"])
+    if not (wanted := known if fates is None else as_names(fates)):
+        raise ValueError("`fates` is empty. Name an end state, or leave it out to draw all.")
+    for name in sorted(set(wanted).difference(known)):
+        raise KeyError(f"There is no end state {name!r}. {suggest(name, known)}")
+    lines = _lines(adata, stored, spots)
+    panels = get_panels(ax, len(wanted), columns=3, size=MAP_SIZE)
+    for panel, name in zip(panels, wanted, strict=True):
+        draw_cells(panel, adata, spots, f"Probability of {name}", chances[:, known.index(name)])
+        panel.collections[-1].set_clim(0, 1)
+        for branch in filter(lines.__contains__, np.flatnonzero(stored.paths[known.index(name)])):
+            _draw_line(panel, *lines[branch], "black", stored.tree["branch"][branch], width=1.2)
+        _draw_root(panel, stored, spots)
+    return finish(panels, show, return_fig)
 
 
 def dha_stages(
@@ -144,7 +177,7 @@ def dha_stages(
     from matplotlib.colors import to_rgba_array
     from scipy.stats import spearmanr
 
-    times, _ = _read(adata, key)
+    times, _ = read_times(adata, key)
     stages = read_column(adata, groupby)
     known = np.isfinite(times) & stages.notna().to_numpy()
     codes, names, colors = categories(adata, groupby)
@@ -159,7 +192,7 @@ def dha_stages(
     medians = medians if ordered else medians.sort_values(kind="stable")
 
     ax = get_axes(ax, size=(5.5, max(3, 1.2 + 0.25 * len(medians))))
-    rows = drawn_rows(codes, _MAX_DOTS)
+    rows = drawn_rows(codes, MAX_DOTS)
     jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(rows))
     heights = medians.index.get_indexer(codes[rows]) + jitter
     dots(
@@ -178,89 +211,47 @@ def dha_stages(
     return finish(ax, show, return_fig)
 
 
-def dha_trends(
-    adata: AnnData,
-    genes: str | Sequence[str],
-    *,
-    key: str = _keys.PSEUDOTIME,
-    layer: str | None = None,
-    use_raw: bool | None = None,
-    ax: Axes | Sequence[Axes] | None = None,
-    show: bool | None = None,
-    return_fig: bool = False,
-) -> Drawn:
-    """Draw log-normalised expression along pseudotime, with a line of means for each branch.
+def _lines(
+    adata: AnnData, stored: Stored, spots: np.ndarray
+) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    ends = {}
+    for cell, branch in zip(stored.ends["cell"], stored.ends["branch"], strict=True):
+        if (rows := np.flatnonzero((adata.obs_names == cell) & (stored.codes == branch))).size:
+            ends[branch] = int(rows[0])
+    parents, gaps = stored.tree["parent"].to_numpy(), stored.tree["across_gap"].to_numpy()
+    return branch_lines(spots, stored.times, stored.codes, parents, gaps, ends)
 
-    Parameters
-    ----------
-    adata
-        The result of `tl.dha_pseudotime`.
-    genes
-        One gene or several: one panel each.
-    key
-        That call's `key_added`.
-    layer, use_raw, ax, show, return_fig
-        As in :func:`dha`.
 
-    Returns
-    -------
-    The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
-
-    Examples
-    --------
-    >>> adata = sc.datasets.pbmc68k_reduced()
-    >>> sd.tl.dha_pseudotime(adata, "CD34+", groupby="bulk_labels", use_rep="X_pca")
-    >>> [ax.get_title() for ax in sd.pl.dha_trends(adata, ["CST3", "NKG7"], show=False)]
-    ['CST3', 'NKG7']
-    """
-    from matplotlib.colors import to_rgba_array
+def _draw_line(
+    ax: Axes, line: np.ndarray, on_cells: np.ndarray, shade: str, name: str, width: float = 2
+) -> None:
     from matplotlib.patheffects import withStroke
 
-    times, _ = _read(adata, key)
-    require(adata, "obs", _keys.branch(key), _TOOL)
-    if not (genes := as_names(genes)):
-        raise ValueError("`genes` is empty. Name at least one gene.")
-    codes, names, colors = categories(adata, _keys.branch(key))
-    known = np.isfinite(times)
-    values = read_expression(adata, genes, layer, use_raw)[known]
-    times, codes = times[known], codes[known]
-    table = pd.DataFrame(np.column_stack([times, values]))
-    curves = {
-        code: cells.groupby(_stretches(cells[0].to_numpy())).mean().to_numpy()
-        for code, cells in table.groupby(codes)
-    }
-
-    panels = get_panels(ax, len(genes), columns=3, size=(3.8, 3))
-    rows = drawn_rows(codes, _MAX_DOTS)
-    faint = {"c": to_rgba_array(colors)[codes[rows]], "s": dot_size(len(rows)) / 3 + 1}
-    halo = [withStroke(linewidth=3.5, foreground="white")]
-    for column, (panel, gene) in enumerate(zip(panels, genes, strict=True)):
-        dots(panel, times[rows], values[rows, column], alpha=0.3, **faint)
-        for code, curve in curves.items():
-            line = {"color": colors[code], "label": names[code], "path_effects": halo}
-            panel.plot(
-                *curve[:, [0, column + 1]].T, "o-", lw=2, ms=3 + 3 * (len(curve) == 1), **line
-            )
-        panel.set(title=escape(gene), xlabel=escape(key), ylabel="log expression")
-    legend(panels[:3][-1], [names[code] for code in curves], [colors[code] for code in curves])
-    return finish(panels, show, return_fig)
+    solid = np.where(on_cells[:, None], line, np.nan)
+    halo = withStroke(linewidth=width + 1.5, foreground="white")
+    ax.plot(*line.T, "--", color=shade, lw=width / 2, label=name)
+    ax.plot(*solid.T, color=shade, lw=width, path_effects=[halo], solid_capstyle="round")
 
 
-def _read(adata: AnnData, key: str) -> tuple[np.ndarray, dict[str, Any]]:
-    times = require(adata, "obs", key, _TOOL).to_numpy(np.float32)
-    record = current(adata, key, _TOOL)
-    if np.isnan(times).all():
-        raise ValueError(f"None of these cells was within `restrict_to`. Run `{_TOOL}` on them.")
-    return times, record
+def _draw_root(ax: Axes, stored: Stored, spots: np.ndarray) -> None:
+    if (root := np.flatnonzero(stored.times == 0)).size:
+        ax.plot(*spots[root[0]], "*", mfc="red", mec="white", ms=20, zorder=5, label="root")
 
 
-def _stretches(times: np.ndarray) -> np.ndarray:
-    """Number the cells of a branch by stretch of time. A thin stretch joins its neighbour."""
-    count = max(1, min(round(np.ptp(times) / _STRETCH), len(times) // _CELLS_PER_STRETCH))
-    ordered = np.sort(times)
-    cuts = np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], count + 1)[1:-1])
-    kept = [0]
-    for cut in cuts:
-        if min(cut - kept[-1], len(times) - cut) >= _CELLS_PER_STRETCH:
-            kept.append(cut)
-    return np.searchsorted(ordered[kept], times, side="right")
+def _label(ax: Axes, name: str, line: np.ndarray) -> None:
+    """Write `name` above or below the end of `line`, whichever way it heads, inside the axes."""
+    up, across = (
+        line[-1, 1] >= line[-len(line) // 5, 1],
+        np.interp(line[-1, 0], ax.get_xlim(), (0, 2)),
+    )
+    ax.annotate(
+        escape(name),
+        tuple(line[-1]),
+        (0, 8 if up else -8),
+        textcoords="offset points",
+        ha=("left", "center", "right")[round(float(across))],
+        va="bottom" if up else "top",
+        size=9,
+        zorder=6,
+        bbox={"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.8},
+    )

@@ -12,6 +12,7 @@ from ._project import dha_project
 from ._pseudotime import dha_pseudotime
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed
+from ._trends import dha_trends
 
 __all__ = [
     "compare_reductions",
@@ -24,6 +25,7 @@ __all__ = [
     "dha_markers",
     "dha_project",
     "dha_pseudotime",
+    "dha_trends",
     "pca_embed",
     "shallow_embed",
 ]

@@ -1,4 +1,4 @@
-"""Pseudotime and branches from the embedding."""
+"""Pseudotime, end states and branches from the embedding."""
 
 from collections.abc import Iterable
 
@@ -15,12 +15,16 @@ from .._adata.embedding import (
     restricted_rows,
     restriction_params,
 )
-from .._adata.fields import Seed, as_seed, suggest
+from .._adata.fields import Seed, as_seed, read_column, suggest
 from .._adata.provenance import claim
 from .._adata.selection import MIN_CELLS
-from .._core.compute.runtime import info, one_thread, pick_device
+from .._core.compute.runtime import info, notice, one_thread, pick_device
 from .._core.expression.cells import shuffled
-from .._core.trajectory.pseudotime import trace
+from .._core.trajectory.ends import MOST_ENDS
+from .._core.trajectory.lineages import Lineages, trace
+
+_TRUNK = "trunk"
+_LISTED = 3  # end states that the name of a shared branch spells out
 
 
 def dha_pseudotime(
@@ -28,6 +32,7 @@ def dha_pseudotime(
     root: str | Iterable[str],
     *,
     groupby: str | None = None,
+    terminals: str | Iterable[str] | None = None,
     restrict_to: Restriction = None,
     use_rep: str = _keys.LATENT,
     device: str = "auto",
@@ -35,7 +40,7 @@ def dha_pseudotime(
     key_added: str = _keys.PSEUDOTIME,
     copy: bool = False,
 ) -> AnnData | None:
-    """Order the cells by their distance from a root along a spanning tree, and name its branches.
+    """Order the cells from a root, and find the end states and each cell's chance of each.
 
     Parameters
     ----------
@@ -45,7 +50,11 @@ def dha_pseudotime(
         The name of a cell, or several names. With `groupby`, one or several groups. Of several
         cells, time starts at the earliest: the one farthest from the rest of the data.
     groupby
-        Column of `obs` whose values `root` names.
+        Column of `obs` whose values `root` and `terminals` name. End states are named after
+        their commonest value in it.
+    terminals
+        The end states, if you know them: a cell for each, or with `groupby` a group. By default
+        they are found.
     restrict_to
         `(column, categories)`: order only those cells, and leave the others NaN.
     use_rep
@@ -62,11 +71,13 @@ def dha_pseudotime(
     `obs["dha_pseudotime"]`
         From 0 at the root to 1.
     `obs["dha_pseudotime_branch"]`
-        `"trunk"` up to the first fork, then `"lineage 1"` and so on. Cells joined only across a
-        long gap are `"island 1"` and so on: they are ordered too, but no cells show the way there.
+        `"trunk"` up to the first fork, then the end state that the cell is bound for, or several,
+        as in `"Alpha + Beta"`. NaN for cells that lead to none of the `terminals`.
+    `obsm["dha_pseudotime_fates"]`
+        A table with each cell's probability of each end state.
     `uns["dha_pseudotime"]`
-        `params`, the `root_cell` where time is 0, and the `tree`: each `branch` with its `parent`,
-        the time of its `start`, and whether it lies `across_gap`.
+        `params`, the `root_cell` where time is 0, the `fates` and the `tree` of branches, which
+        says whether a fork is `uncertain`.
 
     Examples
     --------
@@ -75,12 +86,14 @@ def dha_pseudotime(
     >>> adata.obs["dha_pseudotime"].agg(["min", "max"]).tolist()
     [0.0, 1.0]
     """
-    columns = [key_added, _keys.branch(key_added)]
-    target = claim(adata, "tl.dha_pseudotime", key_added, copy, obs=columns)
+    branch_key, fates_key = _keys.branch(key_added), _keys.fates(key_added)
+    target = claim(
+        adata, "tl.dha_pseudotime", key_added, copy, obs=[key_added, branch_key], obsm=[fates_key]
+    )
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
-    roots = as_names(root if isinstance(root, str) or not isinstance(root, Iterable) else [*root])
+    roots, given = _listed(root), None if terminals is None else _listed(terminals)
     is_root = root_cells(adata, roots, groupby)[rows]
     if not is_root.any():
         raise ValueError("No root cell is among the cells of `restrict_to`. Add the root's group.")
@@ -89,37 +102,60 @@ def dha_pseudotime(
             f"There are {len(is_root)} cell(s) to order, and a tree needs at least {MIN_CELLS}. "
             "Check the filters and `restrict_to`."
         )
-    names = adata.obs_names.to_numpy()[rows]
-    times, codes = np.full(adata.n_obs, np.nan, np.float32), np.full(adata.n_obs, -1)
+    ends = None if given is None else terminal_cells(adata, given, groupby, is_root, rows)
+    cells = adata.obs_names.to_numpy()[rows]
     with one_thread():
-        points, order = embedding.points[rows], shuffled(names, seed)
-        times[rows], tree, first = trace(points, embedding.n_members, is_root, order, seed, device)
-    codes[rows] = tree.codes
-    if tree.gaps.any():
-        info(f"{tree.gaps.sum()} island(s) join the tree only across a long gap.")
+        points, order = embedding.points[rows], shuffled(cells, seed)
+        found = trace(points, embedding.n_members, is_root, ends, order, seed, device)
+
+    labels = None if groupby is None else read_column(adata, groupby).iloc[rows]
+    fates = _fate_names(found, labels, ends)
+    branches = _branch_names(found.tree.leads_to, fates)
+    times, codes = np.full(adata.n_obs, np.nan, np.float32), np.full(adata.n_obs, -1)
+    chances = np.full((adata.n_obs, len(fates)), np.nan, np.float32)
+    times[rows], codes[rows], chances[rows] = found.times, found.codes, found.fates
+    uncertain = found.support < 1
+    if found.gaps.any():
+        info(f"No cells show the whole way along: {', '.join(branches[found.gaps])}.")
+    if uncertain.any():
+        notice(f"Not every repeat finds these branches: {', '.join(branches[uncertain])}.")
 
     params = {"root": np.array(roots, dtype=object), "groupby": groupby, "rng": seed}
+    params["terminals"] = None if given is None else np.array(given, dtype=object)
     record = {
         "params": {**params, "use_rep": use_rep, "restrict_to": restriction_params(restrict_to)},
-        "root_cell": str(names[first]),
+        "root_cell": str(cells[found.root]),
+        "fates": {
+            "name": np.array(fates, dtype=object),
+            "cell": np.array([str(cells[end[0]]) for end in found.ends], dtype=object),
+            "branch": np.arange(len(branches) - len(fates), len(branches)),
+        },
         "tree": {
-            "branch": np.array(tree.names, dtype=object),
-            "parent": tree.parents,
-            "start": tree.starts,
-            "across_gap": tree.gaps,
+            "branch": branches,
+            "parent": found.tree.parents,
+            "start": found.starts,
+            "across_gap": found.gaps,
+            "support": found.support,
+            "uncertain": uncertain,
         },
     }
-    obs = {key_added: times, _keys.branch(key_added): pd.Categorical.from_codes(codes, tree.names)}
-    return target.write(record, reads=[f"obsm/{use_rep}"], obs=obs)
+    return target.write(
+        record,
+        reads=[f"obsm/{use_rep}"],
+        obs={key_added: times, branch_key: pd.Categorical.from_codes(codes, branches)},
+        obsm={fates_key: pd.DataFrame(chances, adata.obs_names, fates)},
+    )
 
 
 def root_cells(adata: AnnData, names: list[str], groupby: str | None) -> np.ndarray:
-    """Which cells have one of `names`, or are in one of those groups."""
-    if groupby is not None:
-        return in_groups(adata, groupby, names)
+    """Which cells are in one of the groups `names`, or else have one of those names."""
     if not names:
         raise ValueError("`root` is empty. Name a cell, or a group together with `groupby`.")
     cells = pd.Index(adata.obs_names)
+    if groupby is not None:
+        groups = set(map(str, read_column(adata, groupby).dropna().unique()))
+        if groups.intersection(names) or not cells.isin(names).any():
+            return in_groups(adata, groupby, names)
     found = cells.isin(names)
     for name in pd.Index(names).difference(cells[found])[:1]:
         raise KeyError(
@@ -127,3 +163,61 @@ def root_cells(adata: AnnData, names: list[str], groupby: str | None) -> np.ndar
             "pass the column of `obs` that holds it as `groupby`."
         )
     return found
+
+
+def terminal_cells(
+    adata: AnnData,
+    names: list[str],
+    groupby: str | None,
+    is_root: np.ndarray,
+    rows: np.ndarray | slice = slice(None),
+) -> np.ndarray:
+    """For each of the cells `rows`, the position of its terminal in `names`, or -1."""
+    if not 0 < len(names) <= MOST_ENDS:
+        raise ValueError(
+            f"`terminals` names {len(names):,} end states, and there can be 1 to {MOST_ENDS}. Give "
+            "one cell or group for each, or leave it out to have them found."
+        )
+    numbers = np.full(len(is_root), -1)
+    for number, name in enumerate(names):
+        chosen = root_cells(adata, [name], groupby)[rows]
+        if not chosen.any():
+            raise ValueError(f"The terminal {name!r} is not within `restrict_to`. Add its group.")
+        if (chosen & (is_root | (numbers >= 0))).any():
+            raise ValueError(
+                f"The terminal {name!r} shares cells with the root or with another terminal. "
+                "Name each end state once, and none that holds the root."
+            )
+        numbers[chosen] = number
+    return numbers
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return as_names(
+        names if isinstance(names, str) or not isinstance(names, Iterable) else [*names]
+    )
+
+
+def _fate_names(found: Lineages, labels: pd.Series | None, given: np.ndarray | None) -> list[str]:
+    """The commonest label in each end state, numbered where two share one."""
+    names: list[str] = []
+    for number, cells in enumerate(found.ends):
+        own = cells if given is None else np.flatnonzero(given == number)
+        common = () if labels is None else labels.iloc[own].mode().to_numpy()
+        stem = _keys.columns(common[:1])[0] if len(common) else f"lineage {number + 1}"
+        taken, name, copies = {taken.casefold() for taken in (_TRUNK, "", *names)}, stem, 1
+        while name.casefold() in taken:
+            name = f"{stem} ({(copies := copies + 1)})"
+        names.append(name)
+    return names
+
+
+def _branch_names(leads_to: np.ndarray, fates: list[str]) -> np.ndarray:
+    names = [_TRUNK]
+    for ahead in leads_to[1:]:
+        own = [fates[fate] for fate in np.flatnonzero(ahead)]
+        if len(own) > _LISTED:
+            own = [*own[: _LISTED - 1], f"{len(own) - _LISTED + 1} more"]
+        name = " + ".join(own)
+        names.append(f"{name} (shared)" if len(own) > 1 and name in fates else name)
+    return np.array(names, dtype=object)

@@ -132,27 +132,6 @@ def test_evidence_and_agreement(method, curves):
     assert texts(ax.get_xticklabels()) == list(adata.obs["dha_cluster"].cat.categories)
 
 
-def test_the_tree_lies_on_its_cells_in_any_order_and_in_a_subset(forked):
-    def lines(adata):
-        return sd.pl.dha_pseudotime(adata, show=False).lines
-
-    def named(adata):
-        return {
-            one.get_label(): one.get_xydata() for one in lines(adata) if one.get_marker() != "None"
-        }
-
-    whole, spots = named(forked), forked.obsm["X_dha_2d"]
-    np.testing.assert_array_equal(whole.pop("root"), forked[["c0"]].obsm["X_dha_2d"])
-    assert set(whole) == {"trunk", "lineage 1", "lineage 2", "island 1"}
-    for name, path in whole.items():
-        nearest = np.linalg.norm(spots - path[len(path) // 2], axis=1).argmin()
-        assert forked.obs[BRANCH].iloc[nearest] == name
-    assert [line.get_linestyle() for line in lines(forked)].count("--") == 1
-    part = named(forked[forked.obs[BRANCH] != "trunk"][::-1])
-    assert set(part) == set(whole) - {"trunk"}
-    np.testing.assert_array_equal(part["lineage 1"], whole["lineage 1"])
-
-
 def test_stages_show_each_cell_and_each_median(cells):
     cells.obs["day"] = (cells.obs["stage"] * 4).astype(int) * 5
     ax = sd.pl.dha_stages(cells, "day", show=False)

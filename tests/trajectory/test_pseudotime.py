@@ -40,27 +40,26 @@ def test_a_spiral_is_followed_and_has_no_branches():
     assert set(adata.obs[BRANCH]) == {"trunk"}
 
 
-def test_an_island_is_ordered_and_reported_apart(tmp_path):
+def test_a_lineage_goes_on_across_a_gap_and_says_so(tmp_path):
     adata = fork(island=30)
     sd.tl.dha_pseudotime(adata, "c0", **REP)
     adata.write_h5ad(tmp_path / "cells.h5ad")
     adata = ad.read_h5ad(tmp_path / "cells.h5ad")
     obs, tree = adata.obs, pd.DataFrame(adata.uns[TIME]["tree"])
     far = obs["part"] == "far"
-    assert ((obs[BRANCH] == "island 1") == far).all()
     assert obs[TIME][far].min() > obs[TIME][~far].max()
-    (parent,) = tree["parent"][tree["across_gap"]]
-    assert tree["branch"][parent] == obs[BRANCH][obs["part"] == "a"].mode()[0]
+    assert len(tree) == 3
+    (crossing,) = tree["branch"][tree["across_gap"]]
+    assert set(obs[BRANCH][far]) == {crossing} == set(obs[BRANCH][obs["part"] == "a"].mode())
 
 
 def test_a_few_doublets_do_not_bridge_a_gap():
     rng = np.random.default_rng(0)
     points = rng.normal(size=(806, 10))
     points[:, 0] += [*[0] * 400, *[30] * 400, *np.linspace(8, 22, 6)]
-    adata = wrap(points, part=np.repeat(["near", "far", "doublet"], [400, 400, 6]))
+    adata = wrap(points)
     sd.tl.dha_pseudotime(adata, "c0", **REP)
-    on_island = adata.obs[BRANCH].str.startswith("island").groupby(adata.obs["part"]).mean()
-    assert (on_island["near"], on_island["far"]) == (0, 1)
+    assert list(adata.uns[TIME]["tree"]["across_gap"]) == [True]
 
 
 def test_a_group_starts_at_its_earliest_cell_despite_a_mislabelled_one():
@@ -82,6 +81,9 @@ def test_restriction_leaves_the_others_out():
     left_out = adata.obs["part"] == "b"
     assert (adata.obs[[TIME, BRANCH]].isna().to_numpy() == left_out.to_numpy()[:, None]).all()
     assert set(adata.obs[BRANCH].dropna()) == {"trunk"}
+    np.testing.assert_array_equal(
+        adata.obsm[f"{TIME}_fates"]["lineage 1"], np.where(left_out, np.nan, 1)
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,6 +94,12 @@ def test_restriction_leaves_the_others_out():
         ("trunc", {"groupby": "part"}, KeyError, "Did you mean 'trunk'"),
         ([], {}, ValueError, "empty"),
         ("c0", {"restrict_to": ("part", ["a"])}, ValueError, "No root cell"),
+        ("c0", {"terminals": []}, ValueError, "names 0 end states"),
+        ("c0", {"terminals": ["c4", "C5"]}, KeyError, "Did you mean 'c5'"),
+        ("c0", {"terminals": ["c4", "c4"]}, ValueError, "shares cells"),
+        ("trunk", {"groupby": "part", "terminals": "c3"}, ValueError, "shares cells"),
+        ("trunk", {"groupby": "part", "terminals": "fra"}, KeyError, "Did you mean 'far'"),
+        ("c0", {"terminals": "c1", "restrict_to": ("part", "trunk")}, ValueError, "not within"),
         ("c30", {"restrict_to": ("part", ["far"])}, ValueError, "at least 3"),
     ],
 )

@@ -7,9 +7,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
-from ..neighbors.graph import group_means, indicator, kmeans
+from ..neighbors.graph import group_means, kmeans
 
-_ROUNDS = 15
 _TELLING = 4  # leading principal axes that tell duplicates from distinct cells
 
 
@@ -21,22 +20,10 @@ class Backbone:
     edge: np.ndarray  # the edge that each cell lies on
     along: np.ndarray  # how far along it: below 0 or above 1 only beyond a tip
 
-    def rooted(self, root: int) -> tuple[np.ndarray, np.ndarray]:
-        """The other nodes, nearest to `root` first, and each node's parent (-1 for the root)."""
-        depth, parent = self.apart[root], np.full(len(self.apart), -1)
-        first, second = self.edges.T
-        down = depth[first] < depth[second]
-        parent[np.where(down, second, first)] = np.where(down, first, second)
-        return np.argsort(depth, kind="stable")[1:], parent
-
     @property
     def offsets(self) -> np.ndarray:
         """From each cell to the two ends of its edge."""
         return abs(np.column_stack([self.along, 1 - self.along])) * self.lengths[self.edge, None]
-
-    def to_node(self, node: int) -> np.ndarray:
-        """From every cell to `node`, along the tree."""
-        return (self.apart[node][self.edges[self.edge]] + self.offsets).min(axis=1)
 
     def distances(self, cells: np.ndarray) -> np.ndarray:
         """From each of `cells` to every cell, along the tree."""
@@ -61,30 +48,11 @@ def scatter(points: np.ndarray, groups: np.ndarray) -> float:
     return float(np.sqrt(np.square(points - group_means(points, groups)[groups]).sum(1).mean()))
 
 
-def _spanning_tree(centres: np.ndarray) -> sparse.coo_matrix:
-    # To SciPy a length of 0 is no edge at all.
-    return csgraph.minimum_spanning_tree(np.triu(cdist(centres, centres) + 1e-6, 1)).tocoo()
-
-
-def tighten(points: np.ndarray, centres: np.ndarray, stiffness: float) -> tuple[float, np.ndarray]:
-    """Move the nodes as if each edge were a spring, with `stiffness` in units of a node's cells.
-
-    Nodes that k-means had pushed out into the noise fall back on the trajectory, and a fork
-    settles where its three arms meet. Returns the energy that is left, and the nodes.
-    """
-    for _ in range(_ROUNDS):
-        owners = indicator(cdist(points, centres, "sqeuclidean").argmin(axis=1), len(centres))
-        joined = _spanning_tree(centres).toarray() > 0
-        springs = csgraph.laplacian((joined | joined.T) * stiffness * len(points) / len(centres))
-        centres = np.linalg.solve(np.diag(owners.sum(axis=1)) + springs, owners @ points)
-    misfit = np.square(points - owners.T @ centres).sum()
-    return float(misfit + (centres * (springs @ centres)).sum()), centres
-
-
 def span(points: np.ndarray, centres: np.ndarray) -> Backbone:
     """The tree over at least two `centres`, with each cell on its nearest edge."""
     centres = centres.astype(np.float64)
-    tree = _spanning_tree(centres)
+    # To SciPy a length of 0 is no edge at all.
+    tree = csgraph.minimum_spanning_tree(np.triu(cdist(centres, centres) + 1e-6, 1)).tocoo()
     edges = np.column_stack([tree.row, tree.col])
     starts, steps = centres[tree.row], centres[tree.col] - centres[tree.row]
     dots = points @ steps.T - (starts * steps).sum(axis=1)

@@ -1,0 +1,79 @@
+"""End states: the places where a walk that drifts away from the root gets stuck."""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import eigsh
+
+from .walk import Walk, state_of
+
+MOST_ENDS = 30
+_DWELL = 2.0  # lengths of the trajectory for which an end state holds a walker, at least
+
+
+def find_ends(walk: Walk) -> list[np.ndarray]:
+    """Which cells are in each end state, latest state first. There is always one."""
+    traps = sorted(_traps(walk), key=lambda trap: -np.median(walk.clock[trap]))
+    if len(traps) < 2:
+        return traps or [walk.clock == walk.clock.max()]
+    smooth, (rows, columns) = walk.points[walk.neighbors].mean(axis=1), walk.graph.coords
+    lengths = np.linalg.norm(smooth[rows] - smooth[columns], axis=1) + 1e-9
+    previous = csgraph.dijkstra(
+        sparse.csr_matrix((lengths, (rows, columns)), walk.graph.shape),
+        indices=np.flatnonzero(walk.start),
+        min_only=True,
+        return_predecessors=True,
+    )[1]
+    ends, passed = [], np.zeros(len(smooth), bool)
+    for trap in traps:
+        squares = np.square(smooth - walk.points[trap].mean(axis=0)).sum(axis=1)
+        # Cells before a gap or a bottleneck hold walkers too, but lie on the way to a later end.
+        if not (squares[passed] <= walk.points[trap].var(axis=0).sum()).any():
+            ends.append(trap)
+            cell = squares.argmin()
+            while cell >= 0:
+                passed[cell], cell = True, previous[cell]
+    return ends
+
+
+def named_ends(walk: Walk, terminals: np.ndarray) -> list[np.ndarray]:
+    """The state around each terminal. `terminals` numbers the cells chosen; the others have -1."""
+    owner = np.full(len(terminals), -1)
+    for number in range(terminals.max() + 1):
+        chosen = terminals == number
+        state = state_of(chosen, walk.graph)
+        if chosen.sum() < walk.neighbors.shape[1]:  # walkers would slip past so few
+            state[walk.neighbors[chosen]] = True
+        free = (terminals < 0) & (owner < 0) & ~walk.start
+        owner[state & (chosen | free)] = number
+        if number not in owner:
+            owner[chosen] = number
+    return [owner == number for number in range(terminals.max() + 1)]
+
+
+def _traps(walk: Walk) -> list[np.ndarray]:
+    """Metastable states, one at a time: each absorbs the walkers in the search for the next.
+
+    The leading eigenvector shows where the last walkers linger, and its value for how long.
+    """
+    steps = walk.transitions
+    symmetric = steps.multiply(steps.T).sqrt()  # same eigenvalues, as the walk is reversible
+    free = ~walk.start
+    traps: list[np.ndarray] = []
+    while len(traps) < MOST_ENDS and free.sum() > walk.neighbors.shape[1]:
+        cells = np.flatnonzero(free)
+        among = symmetric[cells][:, cells]
+        if not among.nnz:
+            break
+        (stay,), vector = eigsh(among, 1, which="LA", v0=np.ones(len(cells)), tol=1e-3)
+        if traps and (1 - stay) * _DWELL * walk.length > 1:
+            break
+        # The peak down to half its height. Two deep traps can share one eigenvector.
+        height = abs(vector[:, 0])
+        high = np.flatnonzero(height >= height.max() / 2)
+        piece = csgraph.connected_components(among[high][:, high], directed=False)[1]
+        trap = np.zeros(len(free), bool)
+        trap[cells[high[piece == piece[height[high].argmax()]]]] = True
+        traps.append(trap)
+        free &= ~trap
+    return traps

@@ -1,0 +1,109 @@
+"""The genes that change along each lineage, and those that differ between lineages."""
+
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from .._adata import keys as _keys
+from .._adata.expression import open_expression
+from .._adata.lineages import read_lineages
+from .._adata.provenance import claim
+from .._adata.source import gene_names
+from .._core.compute.runtime import one_thread
+from .._core.expression.gene_stats import group_stats, log_values
+from .._core.expression.markers import best_genes
+from .._core.trajectory.trends import Stretches, along, between
+
+
+def dha_trends(
+    adata: AnnData,
+    *,
+    key: str = _keys.PSEUDOTIME,
+    n_genes: int = 100,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    transform: str = "auto",
+    key_added: str = _keys.TRENDS,
+    copy: bool = False,
+) -> AnnData | None:
+    """Rank the genes that change along each lineage, and those that set it apart from the others.
+
+    A lineage is the cells from the root to one end state. The matrix is read in one pass. There are
+    no p-values: those are far too small when pseudotime came from the same genes.
+
+    Parameters
+    ----------
+    adata
+        The result of `tl.dha_pseudotime`.
+    key
+        That call's `key_added`.
+    n_genes
+        How many genes of each kind to keep for each lineage, at most.
+    layer, use_raw
+        The matrix to read. By default `X`, or `.raw` if that has more genes or `X` is scaled.
+    transform, copy
+        As in :func:`dha_embed`.
+    key_added
+        Replaces `"dha_trends"`.
+
+    Returns
+    -------
+    The copy if `copy=True`, otherwise `None`. Fields written:
+
+    `uns["dha_trends"]`
+        `genes`, a table with the best first for each `lineage` and `kind`: `"between"` for genes
+        that are higher in it than in the other lineages, `"along"` for those that change along
+        it. `curves` has each row's smoothed log expression, at the `times` of its `lineages`.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_pseudotime(adata, "CD34+", groupby="bulk_labels", use_rep="X_pca")
+    >>> sd.tl.dha_trends(adata)
+    >>> list(adata.uns["dha_trends"]["genes"])
+    ['lineage', 'kind', 'gene', 'score', 'log2_fold_change', 'peak']
+    """
+    target = claim(adata, "tl.dha_trends", key_added, copy)
+    if not isinstance(n_genes, Integral) or n_genes < 1:
+        raise ValueError(f"`n_genes` must be a whole number of at least 1, not {n_genes!r}.")
+    stored = read_lineages(adata, key)
+    stretches = Stretches.of(stored.times, stored.codes)
+    present = np.isin(stored.ends["branch"], stretches.branch)
+    if not present.any():
+        raise ValueError(
+            "None of these cells is on a lineage's last branch. Run `tl.dha_pseudotime` on them."
+        )
+    ends, paths = stored.ends[present], stored.paths[present]
+    source = open_expression(adata, layer, use_raw, transform)
+    columns = np.sort(source.cells.read.columns)
+    genes = np.asarray(gene_names(source.var), dtype=object)[columns]
+    read = partial(log_values, scaling=source.cells.read.scaling)
+    stats = group_stats(source.matrix, read, stretches.codes, len(stretches.time)).genes(columns)
+
+    tables, curves, times = [], [], []
+    with one_thread():
+        apart = between(stats, stretches, ends["branch"].to_numpy()) if len(ends) > 1 else None
+        for number, (name, path) in enumerate(zip(ends["name"], paths, strict=True)):
+            trend = along(stats, stretches.time, path[stretches.branch])
+            kinds = {} if apart is None else {"between": (apart[0][number], apart[1][number])}
+            kinds["along"] = trend.scores, np.ptp(trend.curves, axis=1)
+            for kind, (scores, change) in kinds.items():
+                best = best_genes(scores[None], n_genes)[1]
+                table = {"lineage": name, "kind": kind, "gene": genes[best], "score": scores[best]}
+                table["log2_fold_change"] = change[best] / np.log(2)
+                table["peak"] = trend.times[trend.curves[best].argmax(axis=1)]
+                tables.append(pd.DataFrame(table))
+                curves.append(trend.curves[best])
+            times.append(trend.times)
+
+    record = {
+        "params": {**source.params, "key": key, "n_genes": int(n_genes)},
+        "genes": pd.concat(tables, ignore_index=True),
+        "curves": np.concatenate(curves),
+        "lineages": ends["name"].to_numpy(object),
+        "times": np.array(times),
+    }
+    return target.write(record, reads=[f"obs/{key}", f"obs/{_keys.branch(key)}"], summary=True)
