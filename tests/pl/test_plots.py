@@ -148,6 +148,7 @@ def test_trends_follow_each_branch(forked):
     adata = forked.copy()
     slope = adata.obs[BRANCH].cat.codes.to_numpy() + 1.0
     adata.X[:, 0] = slope * adata.obs[TIME]
+    adata.uns["log1p"] = {"base": None}
     ax = sd.pl.dha_trends(adata, "0", show=False)
     assert [line.get_label() for line in ax.lines] == list(adata.obs[BRANCH].cat.categories)
     for code, line in enumerate(ax.lines):
