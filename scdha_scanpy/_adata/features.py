@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 _KIND_COLUMN = re.compile(r"feature[ _.]?(bio)?type|modality", re.IGNORECASE)
-_GENE_KIND = r"gene[ _.]?expression|gex"
+_GENE_KIND = r"gene[\s_.]?expression|gex"
 # For columns that hold biotypes too, where any other word may well describe a gene.
 _OTHER_KIND = (
     r"antibod.*|antigen.*|crispr.*|guides?|multiplexing.*|custom|peaks?|atac|adt|hto|ab|prot"

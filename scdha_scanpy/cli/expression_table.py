@@ -148,12 +148,15 @@ def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
             "detected."
         )
     fractions = values[values != np.rint(values)]
-    if 0 < len(fractions) < np.count_nonzero(values) / 5 and fractions.min() >= 1:
+    # Deep counts are often over 999. Logs, which can look the same, are never over 100.
+    share = 1 / 2 if values.max(initial=0) > 100 else 1 / 5
+    if 0 < len(fractions) < share * np.count_nonzero(values) and fractions.min() >= 1:
         example = f"{fractions[0]:.3f}".replace(".", layout.decimal)
         thousandths = np.abs(fractions * 1000.0 - np.rint(fractions * 1000.0)).max() < 0.1
-        if thousandths and values.max() < 1000 and (np.rint(fractions * 1000) % 10).any():
+        three_digits = layout.grouped or (np.rint(fractions * 1000) % 10).any()
+        if thousandths and three_digits and values.max() < 1000:
             raise ValueError(
-                f"{path} has whole numbers up to 999 and a few like {example}, which may mean "
+                f"{path} has whole numbers up to 999 and some like {example}, which may mean "
                 "thousands. Save it without thousands separators."
             )
     return values

@@ -4,6 +4,7 @@ anndata's backed mode loads every layer, and writes a matrix by loading it.
 """
 
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -38,9 +39,16 @@ def open_on_disk(path: Path) -> ad.AnnData:
 def write_h5ad(adata: ad.AnnData, path: Path) -> None:
     """As `adata.write_h5ad`, but matrices that are on disk are copied a slab at a time."""
     adata.strings_to_categoricals()
-    # HDF5's own file driver crashes the process when it closes a file that it could not write.
-    with path.open("w+b") as stream, h5py.File(stream, "w") as file:
-        write_element(file, "/", adata)
+    # HDF5 crashes if the disk fills while it flushes a dataset's cache, so it is given none.
+    access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
+    access.set_sieve_buf_size(0)
+    access.set_cache(0, 1, 0, 1.0)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)  # as h5py.File does
+    try:
+        with h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access)) as file:
+            write_element(file, "/", adata)
+    except RuntimeError as error:  # from closing, which fails again after a failed write
+        raise error.__context__ or OSError(str(error)) from None
 
 
 def write_element(file: h5py.File, key: str, value: Any) -> None:

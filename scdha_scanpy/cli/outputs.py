@@ -1,5 +1,6 @@
 """Writing the command line's results: all files or none, and never over an input."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -62,8 +63,9 @@ def _nearest_folder(output: Path) -> Path:
 
 
 def _unwritten(output: Path, error: OSError) -> OSError:
+    cause = os.strerror(error.errno) if error.errno else error
     return OSError(
-        f"{output} cannot be written ({error.strerror or error}). Check the folder's permissions "
+        f"{output} cannot be written ({cause}). Check the folder's permissions "
         "and free space, or choose another --output."
     )
 

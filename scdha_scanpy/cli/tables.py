@@ -7,13 +7,15 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
 _HEAD_LINES, _CHUNK_VALUES = 50, 2**24
 _CHUNK_ROWS = 500  # at least, since pandas spends time on every column of every chunk
 MISSING = ["", "NA", "N/A", "NaN", "nan", "#N/A"]
-_COMMA_NUMBER = re.compile(r"[-+\d. ]*,[\d,]+([eE][-+]?\d+)?\s*")
+_MARKED_NUMBER = re.compile(r"[-+\d ]*[.,][\d.,]+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass(frozen=True)
@@ -23,13 +25,18 @@ class Layout:
     header: list[str]  # one name for each field of a row
     decimal: str
     margin: int  # empty columns left of the names
+    grouped: bool  # whether the first rows' marks could all be thousands separators
+
+
+def open_text(path: Path) -> TextIO:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
 
 
 def find_layout(path: Path) -> Layout:
     """Find the separator and the header, below any title or empty rows."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with open_text(path) as file:
             lines = list(itertools.islice(file, _HEAD_LINES))
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
@@ -68,9 +75,11 @@ def find_layout(path: Path) -> Layout:
             header = [name.strip() for name in rows[table[0]]]
             header = [""] * (fields - len(header)) + header[:fields]
             margin = next(c for c in range(fields) if any(rows[i][c].strip() for i in table[1:]))
-            values = (field for i in table[1:] for field in rows[i][margin + 1 :] if "," in field)
-            commas = separator != "," and any(map(_COMMA_NUMBER.fullmatch, values))
-            return Layout(separator, table[0] + 1, header, "," if commas else ".", margin)
+            values = (field.strip() for i in table[1:] for field in rows[i][margin + 1 :])
+            marked = [v for v in values if not v.isdigit() and _MARKED_NUMBER.fullmatch(v)]
+            commas = separator != "," and any("," in number for number in marked)
+            grouped = bool(marked) and all(map(_THOUSANDS.fullmatch, marked))
+            return Layout(separator, table[0] + 1, header, "," if commas else ".", margin, grouped)
     raise ValueError(f"{path} has no table. It needs a header row, and names in the first column.")
 
 

@@ -1,5 +1,6 @@
 """Reading Cell Ranger's .h5 files, and Matrix Market folders as it, STARsolo and GEO leave them."""
 
+import csv
 import re
 import zlib
 from pathlib import Path
@@ -12,10 +13,12 @@ import scipy.io
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
+from .tables import open_text
 
 _MATRIX = r"matrix|counts?"
 _GENES = r"features?|genes?"
 _BARCODES = r"barcodes?|cells?"
+_HEADER = r"(?i)|x|V1|0|index|\D*(gene|feature|barcode|cell|symbol|name|id)\D*"
 _ENTRY_BYTES = 32  # a row, a column and a value as read, and again as sparse rows
 
 
@@ -36,14 +39,19 @@ def read_matrix_market(path: Path) -> ad.AnnData:
         found = [file for inner in sorted(path.glob("*/")) for file in _matrices(inner)]
     if not found:
         raise ValueError(f"{path} holds no .mtx file. Pass the folder that has matrix.mtx(.gz).")
-    genes = [set(_names(_companion(file, _GENES)).iloc[1:, 0]) for file in found[:2]]
-    one_each = len({file.parent for file in found}) == len(found)
-    if len(found) > 1 and not (one_each and genes[0].isdisjoint(genes[1])):
+    if len(found) > 1 and not _are_genomes(found):
         raise ValueError(
             f"{path} holds {len(found)} matrices, such as {found[0]} and {found[1]}. Pass one of "
             "those files, or join the samples into one .h5ad with anndata.concat."
         )
     return _join({file.parent.name: _read_one(file) for file in found})
+
+
+def _are_genomes(matrices: list[Path]) -> bool:
+    """Each has a folder and genes of its own, where samples would share their genes."""
+    if len({file.parent for file in matrices}) < len(matrices):
+        return False
+    return not pd.concat(_names(_companion(f, _GENES))[1:] for f in matrices).duplicated().any()
 
 
 def _join(genomes: dict[str | None, ad.AnnData] | dict[str, ad.AnnData]) -> ad.AnnData:
@@ -85,12 +93,21 @@ def _companion(matrix: Path, role: str) -> Path:
 
 
 def _names(path: Path) -> pd.DataFrame:
-    separator = "," if ".csv" in path.name.lower() else "\t"
     try:
-        table = pd.read_csv(path, sep=separator, header=None, dtype=object, na_filter=False)
+        with open_text(path) as file:
+            lines = file.read().splitlines() or [""]
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise ValueError(f"{path} cannot be read as a list of names ({error}).") from error
-    return table.apply(lambda column: column.str.strip())
+    separator = next((mark for mark in "\t,;" if mark in max(lines[-9:], key=len)), "\t")
+    rows = ([name.strip() for name in row] for row in csv.reader(lines, delimiter=separator))
+    return pd.DataFrame([row for row in rows if any(row)], dtype=object).fillna("")
+
+
+def _lists(names: pd.DataFrame, count: int) -> bool:
+    """Whether there are `count` names, with or without a header."""
+    return len(names) == count or (
+        len(names) == count + 1 and bool(re.fullmatch(_HEADER, str(names.iloc[0, 0])))
+    )
 
 
 def _read_one(path: Path) -> ad.AnnData:
@@ -104,7 +121,7 @@ def _read_one(path: Path) -> ad.AnnData:
         raise ValueError(f"{path} cannot be read ({error}). Download it again.") from error
 
     def fits(n_genes: int, n_cells: int) -> bool:
-        return {len(genes) - n_genes, len(cells) - n_cells} <= {0, 1}  # either may have a header
+        return _lists(genes, n_genes) and _lists(cells, n_cells)
 
     if not fits(*shape):
         if not fits(*shape[::-1]):

@@ -60,6 +60,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, name):
         (TABLE + "Total,8,5,3.5\n", "'Total'"),
         (TABLE.replace("c3", "c1"), "'c1' twice"),
         (TABLE.replace("2.5", "1,234").replace(",", "\t").replace("1\t234", "1,234"), "thousands"),
+        (TABLE.replace("2.5", "1.500"), "thousands"),
         ("", "no table"),
     ],
 )

@@ -17,7 +17,7 @@ from scipy.io import mmwrite
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.compute.runtime import n_workers
-from scdha_scanpy.cli import main
+from scdha_scanpy.cli import main, on_disk
 from scdha_scanpy.cli.files import read
 
 SMALL = counts((4, 3), genes=40)
@@ -75,6 +75,16 @@ def test_of_several_samples_in_a_folder_one_must_be_named(tmp_path):
     (tmp_path / "GSM11_barcodes.tsv.gz").unlink()
     with pytest.raises(ValueError, match=r"no barcodes\.tsv"):
         read(tmp_path / "GSM11_matrix.mtx.gz", None, None)
+
+
+def test_a_list_of_names_that_is_one_too_long_is_not_shifted(tmp_path):
+    write_folder(tmp_path, zipped=False)
+    features = tmp_path / "features.tsv"
+    features.write_text(features.read_text().replace("\t", ",") + ",,\n")
+    assert_holds(read(tmp_path, None, None), SMALL)
+    features.write_text(features.read_text() + "ID,More,Gene Expression\n")
+    with pytest.raises(ValueError, match="has 41 lines"):
+        read(tmp_path, None, None)
 
 
 def test_several_genomes_are_read_side_by_side(tmp_path):
@@ -184,12 +194,13 @@ def test_what_cannot_be_saved_is_found_before_training(tmp_path, monkeypatch, ca
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_full_disk_is_an_error_and_not_a_crash(tmp_path):
     code = """if True:
-        import pathlib, resource, sys, anndata, numpy
+        import pathlib, resource, sys, anndata, numpy, scipy.sparse
         from scdha_scanpy.cli.outputs import draft_outputs
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**18, 2**18))
         try:
             with draft_outputs(pathlib.Path(sys.argv[1], "out.h5ad")) as draft:
-                draft.add_cells(anndata.AnnData(numpy.ones((500, 500))))
+                values = scipy.sparse.csr_matrix(numpy.ones((500, 500)))
+                draft.add_cells(anndata.AnnData(values))
         except OSError as error:
             sys.exit(str(error))"""
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
@@ -201,9 +212,7 @@ def test_a_full_disk_is_an_error_and_not_a_crash(tmp_path):
 @pytest.mark.usefixtures("brief_training")
 def test_a_terminated_run_leaves_no_draft(tmp_path, monkeypatch):
     counts().write_h5ad(path := tmp_path / "in.h5ad")
-    monkeypatch.setattr(
-        "scdha_scanpy.cli.outputs.write_h5ad", lambda *_: signal.raise_signal(signal.SIGTERM)
-    )
+    monkeypatch.setattr(on_disk, "write_element", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert main(["cluster", str(path), "-o", str(tmp_path / "out.h5ad"), "--no-figures"]) == 143
     assert list(tmp_path.iterdir()) == [path]
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
