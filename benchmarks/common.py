@@ -24,13 +24,23 @@ SEEDS = (0, 1, 2)
 
 
 def load(name: str) -> ad.AnnData:
-    return ad.read_h5ad(DATA / f"{name}.h5ad")
+    adata = ad.read_h5ad(DATA / f"{name}.h5ad")
+    adata.uns["published_unit"] = _sets()["unit"].get(name, "")
+    return adata
+
+
+def is_logged(adata: ad.AnnData) -> bool:
+    """For the peers, which must be told what scDHA reads from the values."""
+    return adata.uns.get("published_unit", "").startswith("log")
+
+
+def _sets() -> pd.DataFrame:
+    return pd.read_csv(DATA / "sets.tsv", sep="\t", index_col="name")
 
 
 def sets_for(use: str) -> list[str]:
     """The sets that `sets.tsv` in the data folder lists for a use, such as "cluster"."""
-    table = pd.read_csv(DATA / "sets.tsv", sep="\t")
-    return list(table["name"][[use in uses.split(",") for uses in table["use"]]])
+    return [name for name, uses in _sets()["use"].items() if use in uses.split(",")]
 
 
 def r_package() -> pd.DataFrame:
@@ -69,6 +79,18 @@ def knn_accuracy(points: np.ndarray, labels: Any, k: int = 10) -> float:
     codes = pd.factorize(np.asarray(labels))[0]
     index = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(return_distance=False)
     return float((np.eye(codes.max() + 1)[codes[index]].sum(axis=1).argmax(axis=1) == codes).mean())
+
+
+def purity(points: np.ndarray, labels: Any, k: int = 7, most: int = 5_000) -> float:
+    """The share of a cell's `k` nearest neighbours with its label, by type and then over types."""
+    from sklearn.neighbors import NearestNeighbors
+
+    rows = np.random.default_rng(0).permutation(len(points))[:most]
+    codes = pd.factorize(np.asarray(labels)[rows])[0]
+    index = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points[rows]).kneighbors()[1]
+    return float(
+        pd.Series((codes[index] == codes[:, None]).mean(axis=1)).groupby(codes).mean().mean()
+    )
 
 
 def seconds(call: Callable[..., Any], *arguments: Any, **options: Any) -> float:
