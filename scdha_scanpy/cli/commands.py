@@ -11,6 +11,13 @@ from anndata import AnnData
 
 from .. import pl, tl
 from .._adata import keys as _keys
+from .._adata.expression import open_expression
+from .._adata.groups import MAX_GROUPS
+from .._adata.marker_lists import read_marker_lists
+from .._adata.markers import read_markers
+from ..tl._annotate import _locate
+from ..tl._pseudotime import root_cells, terminal_cells
+from .empty import without_unassigned
 from .files import read
 
 Figures = dict[str, Callable[..., Any]]
@@ -37,11 +44,37 @@ def _embed(adata: AnnData, options: Namespace, **settings: Any) -> None:
     tl.dha_layout(adata, **_common(options))
 
 
+def _genes_from(options: Namespace) -> dict[str, Any]:
+    """The paper's rule is for its model. Genes are reported in the unit that they are in."""
+    transform = "auto" if options.transform in (None, "paper") else options.transform
+    return {"layer": options.layer, "use_raw": None, "transform": transform}
+
+
 def cluster(adata: AnnData, options: Namespace) -> Findings:
+    genes = _genes_from(options)
+    if options.markers:
+        lists = read_marker_lists(options.markers)
+        _locate(lists, open_expression(adata, **genes), from_table=True)
     _embed(adata, options, preset=options.preset)
     tl.dha_cluster(adata, n_clusters=options.n_clusters, **_common(options))
+    count, fine = adata.obs[_keys.CLUSTER].nunique(), _keys.fine(_keys.CLUSTER)
+    summary = f"in {count:,} cluster(s)"
     figures: Figures = {"map": partial(pl.dha, color=_keys.CLUSTER), "evidence": pl.dha_cluster}
-    return Findings(f"in {adata.obs[_keys.CLUSTER].nunique()} cluster(s)", figures)
+    if not 2 <= count <= MAX_GROUPS:
+        return Findings(f"{summary}, so there are no markers to compare", figures)
+    tl.dha_markers(adata, **genes)
+    figures["markers"], tables = pl.dha_markers, {"markers": read_markers(adata)["table"]}
+    if fine in adata.obs and count < (subtypes := adata.obs[fine].nunique()) <= MAX_GROUPS:
+        tl.dha_markers(adata, fine, key_added=_keys.fine(_keys.MARKERS), **genes)
+        summary += f" and {subtypes:,} subtypes"
+    if "tree" in adata.uns[_keys.CLUSTER]:
+        figures["tree"] = pl.dha_tree
+    if options.markers:
+        tl.dha_annotate(adata, options.markers, **genes)
+        figures["types"] = partial(pl.dha, color=_keys.TYPE)
+        tables["types"] = adata.uns[_keys.TYPE]["clusters"]
+        summary += f"; {(tables['types']['verdict'] == 'named').sum():,} cluster(s) got a name"
+    return Findings(summary, figures, tables)
 
 
 def classify(adata: AnnData, options: Namespace) -> Findings:
@@ -52,19 +85,39 @@ def classify(adata: AnnData, options: Namespace) -> Findings:
         [options.label_key],
         "reference-",
     )
-    settings = {"route": options.route, **reading(options), **_common(options)}
-    tl.dha_classify(adata, reference, options.label_key, **settings)
+    tl.dha_classify(
+        adata,
+        without_unassigned(reference),
+        options.label_key,
+        route=options.route,
+        reference_layer=options.reference_layer,
+        reference_transform=options.reference_transform,
+        **reading(options),
+        **_common(options),
+    )
     summary = f"with {adata.obs[_keys.LABEL].nunique()} label(s)"
     return Findings(summary, {"confidence": pl.dha_label_confidence})
 
 
 def pseudotime(adata: AnnData, options: Namespace) -> Findings:
-    from ..tl._pseudotime import root_cells
-
-    root_cells(adata, options.root, options.groupby)
+    is_root = root_cells(adata, options.root, options.groupby)
+    if options.terminals:
+        terminal_cells(adata, options.terminals, options.groupby, is_root)
     _embed(adata, options)
-    tl.dha_pseudotime(adata, options.root, groupby=options.groupby, **_common(options))
-    return Findings("ordered", {"pseudotime": pl.dha_pseudotime})
+    named = {"groupby": options.groupby, "terminals": options.terminals}
+    tl.dha_pseudotime(adata, options.root, **named, **_common(options))
+    tl.dha_trends(adata, **_genes_from(options))
+    figures: Figures = {"pseudotime": pl.dha_pseudotime, "trends": pl.dha_trends}
+    if len(ends := adata.uns[_keys.TRENDS]["lineages"]) > 1:
+        figures["fates"] = pl.dha_fates
+    summary = f"on {len(ends)} lineage(s), to {', '.join(map(repr, ends))}"
+    return Findings(summary, figures, {"trends": adata.uns[_keys.TRENDS]["genes"]})
+
+
+def tables_of(options: Namespace) -> list[str]:
+    """The tables that a command may write beside that of the cells."""
+    names = {"cluster": ["markers"], "pseudotime": ["trends"]}.get(options.command, [])
+    return [*names, "types"] if options.markers else names
 
 
 COMMANDS = {"cluster": cluster, "classify": classify, "pseudotime": pseudotime}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .._adata import keys as _keys
 from .._adata.provenance import provenance_of
 from .._adata.source import open_source
 
@@ -32,8 +33,8 @@ def some_cells(adata: ad.AnnData, rows: np.ndarray) -> ad.AnnData:
     """As `adata[rows].copy()`, but matrices that are on disk stay there."""
 
     def take(matrix: Any) -> Any:
-        if matrix is None:
-            return None
+        if matrix is None or len(rows) == adata.n_obs:
+            return matrix
         if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
             return (matrix.tocsr() if sparse.issparse(matrix) else matrix)[rows]
         return _SomeRows(matrix, rows)
@@ -47,6 +48,14 @@ def some_cells(adata: ad.AnnData, rows: np.ndarray) -> ad.AnnData:
         layers={name: take(layer) for name, layer in adata.layers.items() if name is not None},
         raw=adata.raw and {"X": take(adata.raw.X), "var": adata.raw.var},
     )
+
+
+def without_unassigned(adata: ad.AnnData) -> ad.AnnData:
+    """An earlier run's output without its empty cells, so that it can serve as a reference."""
+    if _keys.LATENT not in adata.obsm:
+        return adata
+    placed = np.isfinite(np.asarray(adata.obsm[_keys.LATENT])[:, 0])
+    return adata if placed.all() else some_cells(adata, np.flatnonzero(placed))
 
 
 def put_back(whole: ad.AnnData, part: ad.AnnData, rows: np.ndarray, new: Iterable[str]) -> None:

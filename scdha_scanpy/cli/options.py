@@ -51,6 +51,7 @@ def _shared() -> _Parser:
     add("--threads", type=_positive, metavar="N", help="cores to use at most")
     add("-q", "--quiet", action="store_true", help="print only errors and the paths written")
     add("--no-figures", action="store_true", help="write no PNG files")
+    add("--no-report", action="store_true", help="write no HTML report")
     add("--force", action="store_true", help="replace earlier output")
     return shared
 
@@ -65,7 +66,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         sub.set_defaults(reference=None, reference_obs=None, groupby=None, markers=None)
         return sub.add_argument
 
-    add = command("cluster", "Embed the cells, find their types and map them.")
+    add = command("cluster", "Embed the cells, find their types and marker genes, and map them.")
+    add("--markers", type=Path, metavar="FILE", help="each type's genes, to name the clusters")
     add("--n-clusters", type=int, help="found from the data if left out")
     add("--preset", choices=["default", "paper"], default="default")
     add = command("classify", "Label the cells from a reference.")
@@ -73,10 +75,15 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--label-key", required=True, help="column of the reference with its labels")
     add("--reference-obs", type=Path, metavar="TABLE", help="as --obs, for the reference")
     add("--reference-genes-in", choices=["rows", "columns"], help="as --genes-in")
+    add("--reference-layer", help="as --layer")
+    add("--reference-transform", choices=_TRANSFORMS, help="as --transform")
     add("--route", choices=["auto", "joint", "saved"], default="auto")
-    add = command("pseudotime", "Embed the cells and order them from a root.")
+    add = command(
+        "pseudotime", "Order the cells from a root, and find their fates and gene trends."
+    )
     add("--root", nargs="+", required=True, help="cell names, or groups of --groupby")
-    add("--groupby", help="column that holds the root group")
+    add("--terminals", nargs="+", help="end states, named as --root is; found if left out")
+    add("--groupby", help="column that holds the groups, and names the end states")
 
     options = parser.parse_args(arguments)
     if options.input is None:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,8 +15,18 @@ from anndata import AnnData
 from .._adata import keys as _keys
 from .on_disk import stored_bytes, write_h5ad
 
-_FIGURES = ("map", "evidence", "confidence", "pseudotime")
-_TABLES = ("cells",)
+_FIGURES = (
+    "map",
+    "types",
+    "tree",
+    "markers",
+    "evidence",
+    "confidence",
+    "pseudotime",
+    "fates",
+    "trends",
+)
+_REPORT = "report.html"
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r\n'])"
 
 
@@ -24,15 +34,15 @@ def _beside(output: Path, ending: str) -> Path:
     return output.with_name(f"{output.stem}_{ending}")
 
 
-def _all_outputs(output: Path) -> list[Path]:
-    endings = [*(f"{name}.csv" for name in _TABLES), *(f"{name}.png" for name in _FIGURES)]
-    return [output, *(_beside(output, ending) for ending in endings)]
+def _all_outputs(output: Path, tables: Iterable[str]) -> list[Path]:
+    endings = [f"{name}.csv" for name in ("cells", *tables)] + [f"{name}.png" for name in _FIGURES]
+    return [output, *(_beside(output, ending) for ending in (_REPORT, *endings))]
 
 
-def check_outputs(output: Path, inputs: list[Path], force: bool) -> None:
+def check_outputs(output: Path, tables: Iterable[str], inputs: list[Path], force: bool) -> None:
     if output.suffix.lower() != ".h5ad":
         raise ValueError(f"--output must name an .h5ad file, such as {output / 'result.h5ad'}.")
-    for path in _all_outputs(output):
+    for path in _all_outputs(output, tables):
         for source in filter(Path.exists, inputs):
             inside = source.suffix == ".zarr" and path.resolve().is_relative_to(source.resolve())
             if inside or (path.exists() and path.samefile(source)):
@@ -86,11 +96,13 @@ def _write_table(table: pd.DataFrame, path: Path) -> None:
 
 
 def cell_table(adata: AnnData) -> pd.DataFrame:
-    """The cells' names, `obs` and the map."""
+    """The cells' names, `obs`, the map and the fates."""
     table = adata.obs.reset_index(drop=True)
     table.insert(0, "cell", adata.obs_names, allow_duplicates=True)
     if (key := _keys.obsm(_keys.LAYOUT)) in adata.obsm:
         table[[f"{_keys.LAYOUT}_x", f"{_keys.LAYOUT}_y"]] = adata.obsm[key]
+    if (key := _keys.fates(_keys.PSEUDOTIME)) in adata.obsm:
+        table[[f"{key}_{name}" for name in adata.obsm[key]]] = adata.obsm[key].to_numpy()
     return table
 
 
@@ -107,6 +119,11 @@ class Draft:
             figure.savefig(_beside(self.path, f"{name}.png"), dpi=150, bbox_inches="tight")
             plt.close(figure)
 
+    def add_report(self, adata: AnnData, **options: Any) -> None:
+        from .._report import report
+
+        report(adata, _beside(self.path, _REPORT), **options)
+
     def add_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
         for name, table in tables.items():
             _write_table(table, _beside(self.path, f"{name}.csv"))
@@ -117,13 +134,13 @@ class Draft:
 
 
 @contextmanager
-def draft_outputs(output: Path) -> Iterator[Draft]:
+def draft_outputs(output: Path, tables: Iterable[str] = ()) -> Iterator[Draft]:
     """The files added to the draft are moved beside `output` once all of them are complete."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=output.parent, prefix=".scdha") as folder:
             yield (draft := Draft(Path(folder, output.name)))
-            for path in reversed(_all_outputs(output)):
+            for path in reversed(_all_outputs(output, tables)):
                 if Path(folder, path.name).exists():
                     draft.written.insert(0, Path(folder, path.name).replace(path))
                 else:

@@ -196,12 +196,64 @@ def test_cluster_writes_results_whose_text_stays_text(tmp_path):
     assert ari(ad.read_h5ad(tmp_path / "out/r.h5ad")) == 1
     assert list(table["cell"][:4]) == ["'=1+1", "'-2", "'@x", "cell0_3"]
     assert set(table["note"]) == {"'+cmd"}
-    assert {p.name for p in (tmp_path / "out").iterdir()} == {
-        "r.h5ad",
-        "r_cells.csv",
-        "r_map.png",
-        "r_evidence.png",
+    endings = {p.name.removeprefix("r") for p in (tmp_path / "out").iterdir()} - {"_tree.png"}
+    assert endings == {".h5ad", "_report.html", "_cells.csv", "_markers.csv"} | {
+        f"_{name}.png" for name in ("map", "evidence", "markers")
     }
+
+
+def test_cluster_finds_markers_and_names_the_clusters(tmp_path, capsys):
+    adata = counts()
+    adata.var_names = [f"={name}" if i < 15 else name for i, name in enumerate(adata.var_names)]
+    adata.write_h5ad(source := tmp_path / "in.h5ad")
+    lists = "type,gene\n@A,=Gene0\n@A,=Gene1\nB,Gene15\nB,Gene16\nB,Typo\n"
+    (markers := tmp_path / "lists.csv").write_text(lists)
+    options = ["--markers", markers, "--no-figures", "-o", tmp_path / "r.h5ad"]
+    assert run("cluster", source, *options) == 0
+
+    cells, genes, types = (
+        pd.read_csv(tmp_path / f"r_{n}.csv") for n in ("cells", "markers", "types")
+    )
+    names = {"type0": "'@A", "type1": "B", "type2": "Unknown"}
+    assert list(cells["dha_type"]) == list(cells["label"].map(names))
+    assert set(genes.query("group == 0")["gene"][:15]) == {f"'=Gene{i}" for i in range(15)}
+    assert list(types["type"]) == list(names.values())
+    assert "left out: Typo" in capsys.readouterr().err
+    assert "@A" in (tmp_path / "r_report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("cluster --markers lists.csv", "No marker is a gene"),
+        ("pseudotime --root type0 --terminals type9 --groupby label", "no cell in 'type9'"),
+    ],
+)
+def test_wrong_names_are_refused_before_training(source, monkeypatch, capsys, words, cause):
+    monkeypatch.chdir(source.parent)
+    monkeypatch.setattr("scdha_scanpy.tl.dha_embed", None)
+    source.with_name("lists.csv").write_text("type,gene\nB,CD79A\n")
+    assert run(*words.split(), "-o", "out.h5ad", source) == 1
+    assert cause in capsys.readouterr().err
+
+
+def test_pseudotime_on_an_earlier_result_writes_fates_trends_and_a_report(tmp_path, source):
+    first, second = tmp_path / "a.h5ad", tmp_path / "b.h5ad"
+    assert run("cluster", source, "--no-figures", "--no-report", "-o", first) == 0
+    (own := tmp_path / "b_markers.csv").write_text("not the command's")
+    options = ["--root", "type0", "--terminals", "type1", "type2", "--groupby", "label"]
+    assert run("pseudotime", first, *options, "--seed", 1, "-o", second) == 0
+
+    cells, trends = (pd.read_csv(tmp_path / f"b_{name}.csv") for name in ("cells", "trends"))
+    fates = cells.groupby("label")["dha_pseudotime_fates_type2"].mean()
+    assert list(fates[["type1", "type2"]]) == pytest.approx([0, 1], abs=0.1)
+    best = trends.query("lineage == 'type1' and kind == 'between'")["gene"].iloc[0]
+    assert 15 <= int(best.removeprefix("Gene")) < 30
+    assert all(
+        (tmp_path / f"b_{end}").exists() for end in ("fates.png", "trends.png", "report.html")
+    )
+    assert not (tmp_path / "a_report.html").exists()
+    assert own.read_text() == "not the command's"
 
 
 def test_a_large_file_stays_on_disk_and_is_copied_whole(tmp_path, source, monkeypatch):
