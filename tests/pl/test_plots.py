@@ -6,7 +6,7 @@ import pytest
 import scanpy as sc
 from matplotlib.colors import to_hex
 from scipy import stats
-from shapes import REP, blobs, fork
+from shapes import REP, blobs
 
 import scdha_scanpy as sd
 from benchmarks.pseudotime import fork as counts_on_a_fork
@@ -34,14 +34,6 @@ def analysed():
 @pytest.fixture
 def cells(analysed):
     return analysed.copy()
-
-
-@pytest.fixture(scope="module")
-def forked():
-    adata = fork(300, island=20)
-    sd.tl.dha_layout(adata, **REP)
-    sd.tl.dha_pseudotime(adata, "c0", **REP)
-    return adata
 
 
 def drawn_cells(dots, spots):
@@ -142,17 +134,6 @@ def test_stages_show_each_cell_and_each_median(cells):
     medians = cells.obs.groupby("day")[TIME].median()
     np.testing.assert_allclose([bar[0, 0] for bar in bars.get_segments()], medians)
     assert f"{stats.spearmanr(cells.obs[TIME], cells.obs['day'])[0]:.2f}" in ax.get_title()
-
-
-def test_trends_follow_each_branch(forked):
-    adata = forked.copy()
-    slope = adata.obs[BRANCH].cat.codes.to_numpy() + 1.0
-    adata.X[:, 0] = slope * adata.obs[TIME]
-    adata.uns["log1p"] = {"base": None}
-    ax = sd.pl.dha_trends(adata, "0", show=False)
-    assert [line.get_label() for line in ax.lines] == list(adata.obs[BRANCH].cat.categories)
-    for code, line in enumerate(ax.lines):
-        np.testing.assert_allclose(line.get_ydata(), (code + 1) * line.get_xdata(), rtol=1e-4)
 
 
 def test_label_dots_hold_shares_and_confidence():

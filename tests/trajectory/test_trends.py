@@ -130,3 +130,12 @@ def test_fates_colour_each_cell_by_its_probability(traced):
     assert {line.get_label() for line in ax.lines} & {"trunk", "a", "b"} == {"trunk", "b"}
     with pytest.raises(KeyError, match="no end state 'c'"):
         sd.pl.dha_fates(traced, "c")
+
+
+def test_a_named_gene_has_a_line_of_means_for_each_branch(traced):
+    adata = traced.copy()
+    adata.X[:, 0] = (adata.obs[BRANCH].cat.codes.to_numpy() + 1.0) * adata.obs[TIME]
+    ax = sd.pl.dha_trends(adata, "early", show=False)
+    assert [line.get_label() for line in ax.lines] == list(adata.obs[BRANCH].cat.categories)
+    for code, line in enumerate(ax.lines):
+        np.testing.assert_allclose(line.get_ydata(), (code + 1) * line.get_xdata(), rtol=1e-4)
