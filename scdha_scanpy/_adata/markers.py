@@ -1,5 +1,6 @@
-"""Reading the marker genes and the cluster tree, under the names that the groups have now."""
+"""Reading markers, type names and the cluster tree, under the groups' present names."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,11 +9,13 @@ import pandas as pd
 from anndata import AnnData
 
 from . import keys as _keys
+from .fields import read_uns
 from .groups import Groups, follow, read_grouping
 from .hashes import digest
+from .marker_lists import UNKNOWN
 from .provenance import current, is_current, provenance_of
 
-_CLUSTER, _MARKERS = "tl.dha_cluster", "tl.dha_markers"
+_CLUSTER, _MARKERS, _ANNOTATE = "tl.dha_cluster", "tl.dha_markers", "tl.dha_annotate"
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,28 @@ def read_markers(adata: AnnData, key: str = _keys.MARKERS) -> dict[str, Any]:
             f"The groups of adata.obs[{str(record['params']['groupby'])!r}] no longer have the "
             f"cells that {key!r} was computed from. Run `{_MARKERS}` again."
         )
-    renamed = dict(zip(record["dots"]["groups"], names, strict=True))
-    table = record["table"].copy()
-    for column in ("group", "closest"):
-        table[column] = table[column].astype(object).map(renamed)
+    table = _renamed(record["table"], ("group", "closest"), record["dots"]["groups"], names)
     return {**record, "table": table, "dots": {**record["dots"], "groups": names}}
+
+
+def read_names(adata: AnnData, key: str = _keys.TYPE) -> dict[str, Any]:
+    """The record of `tl.dha_annotate`. Renamed clusters and types get their new names."""
+    record = read_uns(adata, key) if provenance_of(adata, key).get("tool") == _ANNOTATE else None
+    if record is None or (names := _names_now(adata, record)) is None:
+        return current(adata, key, _ANNOTATE)  # which accepts a subset, and explains the rest
+    old = record["clusters"]["cluster"]
+    for table in ("clusters", "scores", "evidence"):
+        record[table] = _renamed(record[table], ("cluster",), old, names)
+    if key in adata.obs.columns:
+        groups = read_grouping(adata, str(record["params"]["groupby"]))
+        types = pd.Series(names_of(groups, read_grouping(adata, key)), groups.names, object)
+        record["clusters"]["type"] = types[names].fillna(UNKNOWN).to_numpy()
+    return record
+
+
+def _renamed(table: pd.DataFrame, columns: Iterable[str], old: Any, new: Any) -> pd.DataFrame:
+    names = dict(zip(old, new, strict=True))
+    return table.assign(**{column: table[column].astype(object).map(names) for column in columns})
 
 
 def _names_now(adata: AnnData, record: dict[str, Any]) -> np.ndarray | None:

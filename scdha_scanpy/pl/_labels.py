@@ -63,10 +63,14 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
         cost += _OVERLAP * ((centres - half < frame[0]) | (centres + half > frame[1])).any(axis=1)
         best = int(cost.argmin())
         taken = np.concatenate([taken, [[centres[best], half]]])
+        if best:  # the line ends at the nearest cell that is not a stray
+            far = np.linalg.norm(group - anchor, axis=1)
+            inner = group[far <= np.quantile(far, 0.75)]
+            anchor = inner[np.linalg.norm(inner - centres[best], axis=1).argmin()]
         ax.annotate(
             text,
             tuple(ax.transData.inverted().transform(anchor / points)),
-            tuple(offsets[best]),
+            tuple(centres[best] - anchor),
             textcoords="offset points",
             arrowprops=_LINE if best else None,
             in_layout=False,

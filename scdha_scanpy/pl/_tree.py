@@ -11,7 +11,6 @@ from anndata import AnnData
 from .._adata import keys as _keys
 from .._adata.groups import Groups, read_grouping
 from .._adata.markers import Tree, names_of, read_tree
-from .._adata.provenance import is_current, provenance_of
 from .._core.layout.dendrogram import Dendrogram, dendrogram
 from ._expression import gene_labels
 from ._figure import (
@@ -112,10 +111,7 @@ def dha_tree(
 def type_names(adata: AnnData, groups: Groups, column: str) -> np.ndarray:
     """The name that `tl.dha_annotate` gave to all cells of each group of `column`, or None."""
     names = np.full(len(groups.names), None)
-    provenance = provenance_of(adata, _keys.TYPE)
-    if provenance.get("tool") != "tl.dha_annotate" or _keys.TYPE not in adata.obs.columns:
-        return names
-    if column == _keys.TYPE or not is_current(adata, provenance):
+    if _keys.TYPE not in adata.obs.columns or column == _keys.TYPE:
         return names
     types = read_grouping(adata, _keys.TYPE)
     mixed = groups.codes[groups.commonest(types)[groups.codes] != types.codes]

@@ -96,6 +96,7 @@ def dha_annotate(
 
     record = _tables(scores, levels, stats.share, found, groups.names, types, min_score)
     record["params"] = {**source.params, "groupby": groupby, "min_score": float(min_score)}
+    record["group_tags"] = groups.tags(adata)
     record["missing"] = missing[["type", "gene"]].reset_index(drop=True)
     names = record["clusters"]["type"].to_numpy(dtype=object)
     sizes = pd.Series(groups.sizes).groupby(names, sort=False).sum()

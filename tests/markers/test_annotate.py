@@ -5,6 +5,7 @@ import pytest
 from planted import counts
 
 import scdha_scanpy as sd
+from scdha_scanpy._adata.markers import read_names
 
 BY = {"groupby": "label"}
 
@@ -48,8 +49,8 @@ def test_one_list_names_many_clusters_and_one_gene_is_enough():
     assert named(adata, {"T": genes(0), "B": "Gene15"}, groupby="part") == [*"TTTTTB", "Unknown"]
 
 
-@pytest.mark.parametrize("share", [0.2, 0.5, 0.9])
-def test_the_score_of_a_mixed_cluster_is_the_share_of_its_cells(share):
+@pytest.mark.parametrize("share", [0.4, 0.6, 0.9])
+def test_a_type_found_only_in_a_mixed_cluster_scores_its_share_of_that(share):
     adata = counts((round(400 * share), round(400 * (1 - share)), 100, 100), depth=300)
     adata.obs["merged"] = adata.obs["label"].astype(str).replace("type1", "type0")
     sd.tl.dha_annotate(adata, {"T": genes(0, 10)}, groupby="merged")
@@ -84,6 +85,19 @@ def test_cells_without_a_cluster_get_no_type_and_the_record_survives_a_file(tmp_
         pd.testing.assert_frame_equal(
             stored.uns["dha_type"][table], adata.uns["dha_type"][table], check_dtype=False
         )
+
+
+def test_the_evidence_follows_renaming_and_subsets_but_not_new_clusters():
+    adata = counts()
+    named(adata, {"T": genes(0)})
+    assert len(read_names(adata[:50])["clusters"]) == 3
+    adata.obs["label"] = adata.obs["label"].cat.rename_categories(["c", "b", "a"])
+    adata.obs["dha_type"] = adata.obs["dha_type"].cat.rename_categories({"T": "T cell"})
+    assert list(read_names(adata)["clusters"].iloc[0][["cluster", "type"]]) == ["c", "T cell"]
+    assert adata.uns["dha_type"]["clusters"]["cluster"][0] == "type0"
+    adata.obs["label"] = adata.obs["label"].to_numpy()[::-1]
+    with pytest.raises(ValueError, match=r"Run `tl\.dha_annotate` again"):
+        read_names(adata)
 
 
 @pytest.mark.parametrize(

@@ -40,19 +40,22 @@ def test_the_planted_genes_come_first():
 
 
 def test_the_score_is_the_soft_minimum_of_the_effect_sizes():
-    adata = logged(counts((40, 30, 20, 10)))
+    adata = logged(counts((40, 30, 20, 10), genes=50, markers=6))
     sd.tl.dha_markers(adata, "label")
     values = pd.DataFrame(adata.X.toarray(), adata.obs["label"], adata.var_names, dtype=float)
     groups = values.groupby(level=0, observed=True)
-    mean, variance, size = groups.mean(), groups.var(ddof=0) + 0.05, groups.size()
-    effects = {}
+    mean, variance, size = groups.mean(), groups.var(ddof=0) + 0.1, groups.size()
+    effects, drops = {}, {}
     for rival in ("type0", "type2", "type3"):
         error = np.sqrt(variance.loc["type1"] / 30 + variance.loc[rival] / size[rival])
         spread = np.sqrt((variance.loc["type1"] + variance.loc[rival]) / 2)
         effects[rival] = (mean.loc["type1"] - mean.loc[rival] - error) / spread
-    effects = pd.DataFrame(effects)
+        pair = mean.loc[["type1", rival]]
+        drops[rival] = 1 - pair.min() / pair.max().clip(1e-9)
+    weights = pd.Series({rival: 1 / d.nlargest(10).mean() for rival, d in effects.items()})
+    effects = pd.DataFrame(effects) * pd.DataFrame(drops) ** 0.25
     found = sc.get.rank_genes_groups_df(adata, "type1", **KEY).set_index("names")
-    expected = -np.log(np.exp(-effects).mean(axis=1))
+    expected = -np.log(np.exp(-effects) @ weights / weights.sum())
     np.testing.assert_allclose(found["scores"], expected[found.index], atol=2e-3)
     table = adata.uns["dha_markers"]["table"].query("group == 'type1'")
     assert list(table["closest"]) == list(effects.idxmin(axis=1)[table["gene"]])

@@ -6,10 +6,12 @@ import numpy as np
 
 from .gene_stats import GroupStats
 
-# In squared natural logs: about the variance of a gene with one count in a tenth of the cells.
+# In squared natural logs: about the variance of a gene with one count in a quarter of the cells.
 # Without it, a gene seen in two cells of a group and nowhere else would have a large effect.
-VARIANCE_FLOOR = 0.05
-_RIVALS = 8  # groups compared in each gene; more would let a family's genes hide a type's own
+VARIANCE_FLOOR = 0.1
+_RIVALS = 8  # groups of each kind that a group is compared with
+_CANDIDATES, _PARTING = 50, 10  # likeness is judged on the 10 best of a group's top 50 genes
+_LEAST_EFFECT = 0.1  # in SDs; groups closer than this are equally alike
 _SCANPY_OFFSET = 1e-9  # what Scanpy adds to both sides of a fold change
 
 
@@ -53,26 +55,49 @@ def others(stats: GroupStats) -> GroupStats:
     return GroupStats(*map(rest, (stats.sizes, stats.detected, stats.sums, stats.squares)))
 
 
+def contrast(first: Moments, second: Moments) -> np.ndarray:
+    """The effect size, discounted where the gene is high on both sides, as ribosomal genes are."""
+    higher = np.maximum(abs(first.mean), abs(second.mean)).clip(1e-6)
+    drop = (abs(first.mean - second.mean) / higher).clip(max=1)
+    return effect_size(first, second) * np.sqrt(np.sqrt(drop))
+
+
 def marker_scores(stats: GroupStats) -> tuple[np.ndarray, np.ndarray]:
     """Groups by genes: the score, and the other group that the gene sets apart least.
 
-    The rivals in a gene are the other groups that express it most. The score is the soft
-    minimum of the effect sizes against them, -log(mean(exp(-d))): the closest counts most, yet
-    a gene shared with one neighbour still ranks above one that is on everywhere.
+    The score is a soft minimum of the contrasts d with the rivals, -log(sum(w exp(-d))). The
+    rivals are the groups most like this one, weighted by that likeness, and for each gene those
+    that express it most. Bounding their number keeps the time linear in the number of groups.
     """
     moments, genes = Moments.of(stats), np.arange(stats.sums.shape[1])
     highest = np.argsort(-moments.mean, axis=0, kind="stable")[: _RIVALS + 1]
-    rivals = moments[highest, genes]
+    expressing = moments[highest, genes]
     scores, closest = np.empty_like(moments.mean), np.empty(moments.mean.shape, np.int32)
     for group in range(len(scores)):
-        effects = effect_size(moments[group], rivals)
-        own = highest == group
-        own[-1] |= ~own.any(axis=0)  # the spare rival stands in where the group is among them
-        effects[own] = np.inf
-        least = effects.min(axis=0)
-        scores[group] = least - np.log(np.exp(least - effects).sum(axis=0) / (len(highest) - 1))
-        closest[group] = highest[effects.argmin(axis=0), genes]
+        own = moments[group]
+        against_high = np.where(highest == group, np.inf, contrast(own, expressing))
+        weights = _likeness(moments, group, _soft_minimum(against_high, np.float32(1)))
+        alike = np.argsort(-weights, kind="stable")[: min(_RIVALS, len(scores) - 1)]
+        against_high[np.isin(highest, alike)] = np.inf  # no rival counts twice
+        effects = np.vstack([contrast(own, moments[alike]), against_high])
+        rivals = np.vstack([alike[:, None].repeat(len(genes), axis=1), highest])
+        scores[group] = _soft_minimum(effects, (weights / weights[alike].sum())[rivals])
+        closest[group] = rivals[effects.argmin(axis=0), genes]
     return scores, closest
+
+
+def _soft_minimum(effects: np.ndarray, weights: np.ndarray | np.float32) -> np.ndarray:
+    least = effects.min(axis=0)
+    return least - np.log((weights * np.exp(least - effects)).sum(axis=0))
+
+
+def _likeness(moments: Moments, group: int, scores: np.ndarray) -> np.ndarray:
+    """For each other group, 1 over the mean effect of the genes that best part it from `group`."""
+    candidates = np.argsort(-scores, kind="stable")[:_CANDIDATES]
+    effects = effect_size(moments[group, candidates], moments[:, candidates])
+    likeness = 1 / np.sort(effects, axis=1)[:, -_PARTING:].mean(axis=1).clip(_LEAST_EFFECT)
+    likeness[group] = 0
+    return likeness
 
 
 def best_genes(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -91,7 +116,7 @@ def split_markers(stats: GroupStats, sides: np.ndarray, count: int) -> dict[str,
     for split, members in enumerate(sides):
         both = stats.merged(members)
         moments, share = Moments.of(both), both.share
-        scores = effect_size(moments, moments[::-1]) * both.sizes.all()
+        scores = contrast(moments, moments[::-1]) * both.sizes.all()
         side, gene = best_genes(scores, count)
         mean = moments.mean[:, gene]
         own, other = (side, np.arange(len(gene))), (1 - side, np.arange(len(gene)))
