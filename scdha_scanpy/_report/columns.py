@@ -8,11 +8,13 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
+from .._adata.batches import MAX_BATCHES, read_batches
+from .._adata.embedding import as_names
 from .._adata.fields import loaded, read_column
-from ..pl._figure import categories
+from ..pl._figure import categories, palette
 from .results import ANNOTATE, CLASSIFY, CLUSTER, EMBED, MARKERS, PSEUDOTIME, Result, Results
 
-MAX_CATEGORIES = 5_000  # as many as there may be batches
+MAX_CATEGORIES = MAX_BATCHES
 _MAX_FATES = 12
 BATCH = "/batch"  # no column of `obs` that a file can store has this key
 _PICK = "Click a name to pick it out."
@@ -69,7 +71,7 @@ def batch_keys(adata: AnnData, found: Results) -> list[str]:
     """The columns that the embedding, or else the labelling, took as batches."""
     result = found.first(EMBED) or found.first(CLASSIFY)
     given = None if result is None else result.params.get("batch_key")
-    keys = [] if given is None else [str(key) for key in np.atleast_1d(given)]
+    keys = [] if given is None else as_names(given)
     return keys if all(key in adata.obs.columns for key in keys) else []
 
 
@@ -119,11 +121,7 @@ def _labels(adata: AnnData, key: str, title: str) -> Labels:
 
 
 def _batches(adata: AnnData, keys: list[str]) -> Labels:
-    if len(keys) > 1:
-        first, *others = (read_column(adata, key).astype(str) for key in keys)
-        adata = AnnData(
-            obs=pd.DataFrame(
-                {keys[0]: first.str.cat(others, sep=", ").to_numpy()}, index=first.index
-            )
-        )
-    return replace(_labels(adata, keys[0], "Batch"), named=False)
+    if len(keys) == 1:
+        return replace(_labels(adata, keys[0], "Batch"), named=False)
+    batches = read_batches(adata, keys)
+    return Labels("Batch", batches.codes, batches.names, palette(len(batches.names)), named=False)

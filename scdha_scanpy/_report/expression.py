@@ -39,9 +39,8 @@ def read_expression(
     params = readers[0].params if readers else {}
     transform = str(params.get("transform", "auto")).replace("paper", "auto")
     try:
-        source = open_expression(
-            adata, params.get("layer"), bool(params.get("use_raw")) or None, transform
-        )
+        layer, use_raw = params.get("layer"), bool(params.get("use_raw")) or None
+        source = open_expression(adata, layer, use_raw, transform, asked=asked, quiet=True)
     except (KeyError, ValueError) as error:
         # A saved reference has no matrix, and its results are still worth showing.
         if asked:

@@ -19,6 +19,7 @@ _UNITS = {
     "counts": "counts",
     "linear": "normalised values such as TPM",
     "log": "log-normalised values",
+    "mixed": "values whose unit differs between batches",
     "none": "values to be used as they are",
 }
 _LEFT_OUT = {

@@ -78,7 +78,7 @@ def read_results(adata: AnnData) -> Results:
                 found.append(Result(tool, name, known[name]["version"], _read(adata, name, tool)))
     if not found:
         raise ValueError(
-            "The AnnData holds no result of scdha_scanpy to report. Run `tl.dha_embed`, "
+            "The AnnData holds no embedding, clusters, markers or labels. Run `tl.dha_embed`, "
             "`tl.dha_cluster` and `tl.dha_layout` first."
         )
     return found

@@ -124,9 +124,11 @@
       const free = (y) =>
         y > size / 2 && y < height - size / 2 &&
         taken.every((box) => Math.abs(box.x - x) > box.half + half || Math.abs(box.y - y) > size);
-      const y = (clear > 2.5 * size ? [atY, atY + size + 1] : [atY - clear, atY + clear]).find(free);
+      const beside = clear < 2.5 * size;
+      const y = (beside ? [atY - clear, atY + clear] : [atY, atY + size + 1]).find(free);
       if (y === undefined) continue;
       taken.push({ x, y, half });
+      if (beside) context.fillRect(atX - 0.5, y + (Math.sign(atY - y) * size) / 2, 1, (atY - y) / 3); // a leader line
       context.strokeText(name, x, y);
       context.fillText(name, x, y);
     }
