@@ -53,7 +53,8 @@ def read_marker_lists(markers: Markers) -> dict[str, list[str]]:
 
 
 def _clean(text: object) -> str:
-    return " ".join(str(text).split())
+    """With single spaces, and no control characters: a file cannot store a name with a NUL."""
+    return " ".join(re.sub(r"[\x00-\x1f\u200b]", " ", str(text)).split())
 
 
 def _joined(value: Any) -> str:
@@ -72,7 +73,7 @@ def _from_file(path: Path) -> list[tuple[str, str]]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for marker lists.")
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
         if path.suffix.lower() == ".gmt":
             return _from_gmt(_filled(csv.reader(lines, delimiter="\t")), path)
         tables = [

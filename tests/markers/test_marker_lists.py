@@ -16,6 +16,7 @@ FILES = {
     '"MS4A1"\n"c",-3,"B cell","CD3D"\n"d",4,"NK/T","GNLY"\n',
     "r.txt": '"type"\t"gene"\n"1"\t"B cell"\t"CD79A"\n"2"\t"B cell"\t"MS4A1"\n'
     '"3"\t"NK/T"\t"GNLY"\n',
+    "wrapped.csv": 'type,gene\n"B\ncell","CD79A\nMS4A1"\nNK/T\0,GNLY\n',
     "wide.csv": ",B cell,NK/T\n0,CD79A,GNLY\n1,MS4A1,NA\n",
     "sets.GMT": "B cell\thttp://x\tCD79A\tMS4A1\t\n\nNK/T\t\tGNLY\n",
 }
