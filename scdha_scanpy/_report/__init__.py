@@ -19,6 +19,7 @@ def report(
     *,
     title: str = "Single-cell analysis",
     color: str | Sequence[str] | None = None,
+    gene_symbols: str | None = None,
 ) -> Path:
     """Write the results in `adata` as one HTML file that opens in a browser, offline.
 
@@ -35,6 +36,9 @@ def report(
         The heading of the page.
     color
         More columns of `obs`, or genes, to colour the map by.
+    gene_symbols
+        Column of `var` with the names to show for the genes. By default, Ensembl IDs give way to
+        a column such as `"gene_symbols"` or `"feature_name"`.
 
     Returns
     -------
@@ -55,6 +59,6 @@ def report(
     require_rows(adata)
     check_path(path)
     with one_thread():
-        contents = gather(adata, [] if color is None else as_names(color))
+        contents = gather(adata, [] if color is None else as_names(color), gene_symbols)
     write(path, render(title, contents))
     return path

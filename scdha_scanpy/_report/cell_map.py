@@ -43,7 +43,11 @@ def drawn_rows(n_cells: int, columns: Columns) -> np.ndarray:
 
 
 def map_data(
-    spots: np.ndarray, rows: np.ndarray, columns: Columns, expression: Expression
+    spots: np.ndarray,
+    rows: np.ndarray,
+    columns: Columns,
+    expression: Expression,
+    symbols: dict[str, str],
 ) -> dict[str, Any]:
     """What page/map.js reads. Cells are shuffled, so that no group hides another by coming last."""
     shuffle = np.random.default_rng(0).permutation(len(rows))
@@ -61,7 +65,9 @@ def map_data(
     for place, name in enumerate(expression.genes):
         assert expression.values is not None
         values = expression.values[:, [place]].toarray().ravel()
-        gene = _layer(Numbers(name, values, "Log-normalised expression."), shuffle)
+        gene = _layer(
+            Numbers(symbols.get(name, name), values, "Log-normalised expression."), shuffle
+        )
         if (room := room - len(gene["data"])) < 0:
             break
         genes.append({**gene, "ramp": "gene"})

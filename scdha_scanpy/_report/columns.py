@@ -93,7 +93,7 @@ def _written(adata: AnnData, result: Result) -> Iterator[tuple[str, Labels | Num
         if isinstance(column, Numbers):
             column = replace(column, note=notes.get(name, ""), scale="share")
         yield name, column
-    if result.tool == PSEUDOTIME and (name := f"{key}_fates") in adata.obsm:
+    if result.tool == PSEUDOTIME and (name := _keys.fates(key)) in adata.obsm:
         for fate, chance in list(loaded(adata.obsm[name]).items())[:_MAX_FATES]:
             note = "The probability of ending in this state."
             yield f"{name}/{fate}", Numbers(f"Fate: {fate}", chance.to_numpy(), note, "share")

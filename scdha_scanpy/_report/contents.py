@@ -12,13 +12,13 @@ from . import methods
 from .cell_map import drawn_rows, find_map, map_data
 from .columns import BATCH, Columns, Labels, Numbers, batch_keys, read_columns
 from .expression import DEPTH, DETECTED, read_expression
-from .genes import by_importance, gene_tables, name_evidence
+from .genes import by_importance, gene_tables, name_evidence, read_symbols
 from .groups import Table, group_table
 from .results import ANNOTATE, CLASSIFY, CLUSTER, MARKERS, PSEUDOTIME, Result, Results, read_results
 from .tree import draw_tree
 
 
-def gather(adata: AnnData, color: Sequence[str]) -> dict[str, Any]:
+def gather(adata: AnnData, color: Sequence[str], gene_symbols: str | None) -> dict[str, Any]:
     found = read_results(adata)
     columns = read_columns(adata, found, [name for name in color if name in adata.obs.columns])
     clustering = found.first(CLUSTER)
@@ -29,12 +29,15 @@ def gather(adata: AnnData, color: Sequence[str]) -> dict[str, Any]:
     named += (
         [g for split in tree.splits[::-1] for s in split.sides for g in s.genes] if tree else []
     )
-    asked = [name for name in color if name not in adata.obs.columns]
+    symbols = read_symbols(adata, gene_symbols)
+    by_symbol = {symbol: gene for gene, symbol in reversed(symbols.items())}
+    asked = [by_symbol.get(name, name) for name in color if name not in adata.obs.columns]
     layout = find_map(adata, found)
     rows = drawn_rows(adata.n_obs, columns) if layout else np.arange(0)
     expression = read_expression(adata, found, asked, by_importance(tables, named), rows)
     columns |= expression.columns
-    data = layout and map_data(layout[0], rows, columns, expression)
+    data = layout and map_data(layout[0], rows, columns, expression, symbols)
+    n_drawn = len(data["genes"]) if data else 0
 
     facts = methods.input_facts(adata, found)
     if keys := batch_keys(adata, found):
@@ -47,7 +50,8 @@ def gather(adata: AnnData, color: Sequence[str]) -> dict[str, Any]:
         "tiles": _tiles(adata, main, columns, found),
         "notes": methods.notes(found),
         "map": layout and {"data": data, "kind": layout[1], "n_cells": len(rows)},
-        "on_map": {gene["title"]: i for i, gene in enumerate(data["genes"])} if data else {},
+        "on_map": {gene: i for i, gene in enumerate(expression.genes[:n_drawn])},
+        "symbols": symbols,
         "clusters": main and _confident(main, columns, found),
         "evidence": evidence,
         "tree": tree,

@@ -3,15 +3,19 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata.groups import follow, read_grouping
+from .._adata.genes import match_genes, name_kinds
+from ..pl._expression import gene_labels, known_genes
 from .columns import Columns
 from .groups import MAX_ROWS, Row, group_rows
 from .results import ANNOTATE, MARKERS, TRENDS, Result, Results
 
 _MAX_GENE_ROWS = 4_000  # in all the tables together, at about 400 bytes each
+# Where Scanpy's 10x reader, CELLxGENE and common pipelines keep the symbols of Ensembl IDs.
+_SYMBOL_COLUMNS = ("gene_symbols", "gene_symbol", "feature_name", "gene_name", "symbol")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,14 @@ class GeneTable:
     result: Result
     groups: dict[str, Row]  # by name
     rows: pd.DataFrame  # with each gene's `group` and its `rank` there
+
+
+def read_symbols(adata: AnnData, column: str | None) -> dict[str, str]:
+    """What to write for each gene. Nobody reads Ensembl IDs, so they give way to symbols."""
+    genes = known_genes(adata)
+    if column is None and sum(gene.startswith("ENS") for gene in genes) > len(genes) / 2:
+        column = next((name for name in _SYMBOL_COLUMNS if name in adata.var.columns), None)
+    return dict(zip(genes, gene_labels(adata, genes, column), strict=True)) if column else {}
 
 
 def gene_tables(columns: Columns, found: Results) -> list[GeneTable]:
@@ -47,17 +59,19 @@ def by_importance(tables: list[GeneTable], others: list[str]) -> list[str]:
 
 def name_evidence(adata: AnnData, columns: Columns, found: Results) -> list[dict[str, Any]]:
     """For each `dha_annotate`: its groups with their verdicts, and the markers that it missed."""
-    evidence = []
+    evidence, own = [], _own_names(adata, found)
+
+    def genes(listing: str) -> list[str]:
+        return [own.get(gene.upper(), gene) for gene in str(listing).split(", ") if gene]
+
     for result in found.of(ANNOTATE):
         if (groupby := str(result.params["groupby"])) not in columns:
             continue
-        verdicts, now = result.record["clusters"], read_grouping(adata, groupby)
         groups = {row.name: row for row in group_rows(groupby, columns, found)}
-        places = follow(list(verdicts["cluster"]), now)
         rows = [
-            {**verdict, "group": groups[now.names[place]], "genes": _genes(verdict["genes"])}
-            for verdict, place in zip(verdicts.to_dict("records"), places, strict=True)
-            if place >= 0
+            {**verdict, "group": groups[verdict["cluster"]], "genes": genes(verdict["genes"])}
+            for verdict in result.record["clusters"].to_dict("records")
+            if verdict["cluster"] in groups
         ]
         missing = result.record["missing"]["gene"].astype(str).unique().tolist()
         title = columns[groupby].title
@@ -65,5 +79,12 @@ def name_evidence(adata: AnnData, columns: Columns, found: Results) -> list[dict
     return evidence
 
 
-def _genes(listing: str) -> list[str]:
-    return [gene for gene in str(listing).split(", ") if gene]
+def _own_names(adata: AnnData, found: Results) -> dict[str, str]:
+    """The data's name for each listed marker, which may be a symbol or in another case."""
+    listed = {str(g).upper() for r in found.of(ANNOTATE) for g in r.record["evidence"]["gene"]}
+    if not listed:
+        return {}
+    wanted = np.array(sorted(listed), dtype=object)
+    kinds = name_kinds(adata.var if adata.raw is None else adata.raw.var)
+    match = match_genes([wanted], kinds)
+    return dict(zip(wanted[match.query], kinds[0][match.known], strict=True))

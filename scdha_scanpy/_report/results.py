@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.fields import has_field
-from .._adata.markers import read_markers
+from .._adata.markers import read_markers, read_names
 from .._adata.provenance import current, results
 
 EMBED, CLUSTER, LAYOUT = "tl.dha_embed", "tl.dha_cluster", "tl.dha_layout"
@@ -26,7 +26,7 @@ _SHOWN = {
     CLASSIFY: _keys.LABEL,
     PROJECT: _keys.REFERENCE,
     PSEUDOTIME: _keys.PSEUDOTIME,
-    TRENDS: "dha_trends",
+    TRENDS: _keys.TRENDS,
 }
 # `anndata.concat` keeps these and drops their records, and the samples' values do not compare.
 _NEED_RECORDS = {
@@ -85,4 +85,6 @@ def read_results(adata: AnnData) -> Results:
 
 
 def _read(adata: AnnData, name: str, tool: str) -> Mapping[str, Any]:
-    return read_markers(adata, name) if tool == MARKERS else current(adata, name, tool)
+    if tool == MARKERS:
+        return read_markers(adata, name)
+    return read_names(adata, name) if tool == ANNOTATE else current(adata, name, tool)

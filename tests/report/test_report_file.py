@@ -107,6 +107,18 @@ def test_renamed_and_recoloured_groups_show_everywhere(analysed, written):
     assert layers(page)["Cluster"]["colors"] == ["#ff0000", "#0000ff", "#008000", "#000000"]
 
 
+def test_ensembl_ids_are_shown_as_symbols(written):
+    adata = planted_results(300, 3, 40)
+    adata.var["feature_name"] = adata.var_names
+    adata.var_names = [f"ENSG{i:011}" for i in range(40)]
+    sd.tl.dha_markers(adata)
+    sd.tl.dha_annotate(adata, {"T": ["Gene0", "Gene1"]})
+    page = written(adata, color="Gene39")
+    assert "ENSG" not in words(page)
+    assert {"Gene0", "Gene39"} <= set(layers(page))
+    assert "data-gene" in sections(page)["names"]
+
+
 def test_a_whole_analysis_is_described(written, brief_training):
     adata = ad.concat({"a": counts(), "b": counts((10, 60, 30), seed=1, batch=1)}, label="donor")
     sd.tl.dha_embed(adata, batch_key="donor", rng=7)
@@ -115,6 +127,7 @@ def test_a_whole_analysis_is_described(written, brief_training):
     sd.tl.dha_markers(adata, "label")
     sd.tl.dha_classify(adata, counts(seed=2), "label")
     sd.tl.dha_pseudotime(adata, "type0", groupby="label")
+    sd.tl.dha_trends(adata)
     page = written(adata)
     parts = sections(page)
     assert {"map", "clusters", "markers", "labels", "pseudotime", "input", "methods"} <= set(parts)
@@ -122,6 +135,9 @@ def test_a_whole_analysis_is_described(written, brief_training):
     for phrase in ("seed 7", "effect of donor removed", "3, was set by the analyst", "root type0"):
         assert phrase in words(parts["methods"])
     assert f"anndata {version('anndata')}" in words(parts["methods"])
+    best = adata.uns["dha_trends"]["genes"].iloc[0]
+    assert [best["lineage"], best["gene"], "1"] in [row[:3] for row in table(parts["pseudotime"])]
+    assert f"Fate: {best['lineage']}" in layers(page)
     assert "X, read as counts" in words(parts["input"])
     first = adata.obs["donor"][adata.obs["dha_cluster"] == "0"]
     assert re.search(r'title="a: (\d+%)"', parts["clusters"])[1] == f"{(first == 'a').mean():.0%}"
