@@ -1,7 +1,8 @@
 """The batches that `batch_key` names, and the ways in which they were measured differently."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from .fields import read_column, read_groups
 from .matrix import Matrix
 
 MAX_BATCHES = 5_000
+_JOIN_COLUMNS = ("batch", "dataset", "study", "sample", "orig.ident")
 BatchKey = str | Sequence[str] | None
 
 
@@ -46,6 +48,15 @@ def read_batches(adata: AnnData, batch_key: BatchKey, owner: str = "adata") -> B
     return Batches(recorded, codes, [" + ".join(parts) for parts in zip(*columns, strict=True)])
 
 
+def likely_batches(adata: AnnData) -> Batches:
+    """Without a `batch_key`, those of a column that is named as people name it when joining."""
+    for key in (key for key in _JOIN_COLUMNS if key in adata.obs.columns):
+        with suppress(ValueError):  # it has missing values, or too many
+            if len((found := read_batches(adata, key)).names) > 1:
+                return replace(found, key=None)
+    return read_batches(adata, None)
+
+
 def find_lacking(
     matrix: Matrix, batches: Batches, index: np.ndarray, sample: sparse.csr_array
 ) -> dict[int, np.ndarray]:
@@ -54,12 +65,12 @@ def find_lacking(
     if count < 2:
         return {}
     filled, detected = _tally(batches.codes, count, sample, index)
-    lacking = lacking_genes(detected, filled)
+    lacking = lacking_genes(detected, filled, only_lists=batches.key is None)
     if lacking and len(index) < matrix.shape[0]:
         filled, detected = 0 * filled, sparse.csr_array(detected.shape, dtype=np.float32)
         for _, part in matrix.map(partial(_tally, batches.codes, count), "Comparing batches"):
             filled, detected = filled + part[0], detected + part[1]
-        lacking = lacking_genes(detected, filled)
+        lacking = lacking_genes(detected, filled, only_lists=batches.key is None)
     return lacking
 
 

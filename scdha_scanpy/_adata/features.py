@@ -18,13 +18,13 @@ _OTHER_NAMES = {
     # HTSeq's, also as R and Seurat rename them, and STAR's.
     "read tallies": r"X?__.*|(X?[-.]{2})?(no.feature|ambiguous|too.low.aQual|not.aligned"
     r"|alignment.not.unique)|N.(unmapped|multimapping|noFeature|ambiguous)",
-    "peaks": r"(chr\w+[-:_]|\w+:)\d+[-_]\d+",
-    "antibodies or tags": r"(HTO|[Hh]ash[Tt]ag)[-_. ]?\w.*|CMO\d{3}|ADT[-_].+|.+[-_]ADT"
-    r"|.*Total[Ss]eq.*|.+\|pAbO",
+    "peaks": r"(chr\w+[-:_]|\w++:)\d+[-_]\d+",
+    "antibodies or tags": r"(HTO|[Hh]ash[Tt]ag)[-_. ]?\w.*|CMO\d{3}|ADT[-_].+"
+    r"|.*+(?:(?<=[-_]ADT)|(?<=\|pAbO))|.*Total[Ss]eq.*",
     "control probes": r"(NegControl|NegPrb|SystemControl|(Unassigned|Deprecated)Codeword).*"
     r"|(BLANK|Blank)[-_]\d+",
 }
-_OTHER_NAME = re.compile("|".join(_OTHER_NAMES.values()))
+_OTHER_NAME = re.compile(f"\n({'|'.join(_OTHER_NAMES.values())})(?=\n)")
 
 
 def gene_names(var: Any) -> np.ndarray:
@@ -40,10 +40,12 @@ def other_features(var: Any) -> pd.Series:
 
     A matrix that holds no genes was passed for what it does hold, so nothing of it is listed.
     """
+    names = gene_names(var)
+    # One search of all names is several times faster than a search of each.
+    odd = [match[1] for match in _OTHER_NAME.finditer("\n".join(["", *names, ""]))]
     found = {
-        position: next(kind for kind, form in _OTHER_NAMES.items() if re.fullmatch(form, name))
-        for position, name in enumerate(gene_names(var))
-        if _OTHER_NAME.fullmatch(name)
+        int(at): next(kind for kind, form in _OTHER_NAMES.items() if re.fullmatch(form, names[at]))
+        for at in (np.flatnonzero(pd.Index(names).isin(odd)) if odd else ())
     }
     for column in filter(_KIND_COLUMN.match, map(str, var.columns)):
         codes, kinds = pd.factorize(np.asarray(var[column], dtype=object))

@@ -25,7 +25,7 @@ from .._core.expression.units import (
     mixed_bases,
     negative_cause,
 )
-from .batches import Batches, BatchKey, find_lacking, read_batches
+from .batches import Batches, BatchKey, find_lacking, likely_batches, read_batches
 from .features import gene_names, other_features
 from .fields import Mask, masked_columns, one_of, read_layer, read_uns
 from .matrix import Matrix
@@ -134,7 +134,9 @@ def open_source(
         reading.notes.append(f"Read with transform={declared!r}, as `uns` records for it.")
     if unit.name in _UNREAD:
         raise ValueError(_why_unread(reading, unit, batches, adata, owner))
-    lacks_genes = _keep_shared_genes(reading, batches, asked)
+    lacks_genes = _keep_shared_genes(
+        reading, batches if batches.key else likely_batches(adata), asked
+    )
     scaling, sample, repair = unit.scaling, reading.sample, reading.repair
     if scaling.depth and (lacks_genes or len(batches.names) > 1):
         scaling = replace(scaling, depth=_least_depth(sample, batches.codes[index], scaling.base))
@@ -197,16 +199,18 @@ def _require_shared(reading: _Reading, unused: np.ndarray) -> None:
 
 def _read_unit(reading: _Reading, batches: Batches, transform: str) -> Unit:
     values = reading.sample.data
-    if transform != "none" and (negative := int((values < 0).sum())):
+    if transform != "none" and values.min(initial=0) < 0:
         if transform not in ("linear", "log") or negative_cause(reading.sample) != "stray":
             return find_unit(reading.sample, transform)
-        reading.notes.append(f"Read negative values as 0: {_share(negative, len(values))}.")
+        share = _share(int((values < 0).sum()), len(values))
+        reading.notes.append(f"Read negative values as 0: {share}.")
         reading.amend(negatives="zero")
     codes = batches.codes[reading.index]
-    judged = transform in ("auto", "paper")
+    unit = find_unit(reading.sample, transform)
+    judged = transform in ("auto", "paper") and unit.name != "counts"
     bases = mixed_bases(reading.sample, codes, len(batches.names)) if judged else None
     if bases is None:
-        return find_unit(reading.sample, transform)
+        return unit
     if len(odd := np.flatnonzero(np.isnan(bases))):
         raise ValueError(
             f"In {reading.matrix.name}, {batches.listed(odd)} seems to be in another unit than the "

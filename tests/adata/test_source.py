@@ -69,6 +69,7 @@ def joined(*parts, **options):
         (["mix"], {"feature_biotype": ("gene", "spike-in")}),
         (["ERCC-00002", "ERCC.00003", "SIRV101"], {}),
         (["__no_feature", "X__ambiguous", "alignment_not_unique", "N_unmapped"], {}),
+        (["CD4_ADT", "ADT-CD8", "CD3|CD3E|AHS0033|pAbO", "1:100-600", "Blank-12"], {}),
         (["chr1:100-600", "chrX-5-90", "HTO1", "CD8_TotalSeqB", "NegControlProbe_00042"], {}),
     ],
 )
@@ -174,14 +175,15 @@ def test_centred_logs_are_named_and_the_remedy_works():
 
 @pytest.mark.parametrize("size", [100, 1_000])
 @pytest.mark.parametrize("dense", [False, True])
-def test_an_outer_join_reads_as_the_inner_join(size, dense):
+@pytest.mark.parametrize("batch_key", ["batch", None])
+def test_an_outer_join_reads_as_the_inner_join(size, dense, batch_key):
     order = np.random.default_rng(0).permutation(300)
-    parts = counts()[:, order[:240]].copy(), counts(seed=1)[:, order[30:]].copy()
+    parts = counts()[:, order[:240]].copy(), counts(seed=1)[:, order[60:]].copy()
     for part in parts if dense else ():
         part.X = part.X.toarray()
-    outer, options = joined(*parts, join="outer"), {"batch_key": "batch", "size": size}
+    outer, options = joined(*parts, join="outer"), {"batch_key": batch_key, "size": size}
     assert_same(seen(outer, **options), seen(joined(*parts), **options))
-    assert source_of(outer, **options).params["left_out"] == {"not_in_every_batch": 90}
+    assert source_of(outer, **options).params["left_out"] == {"not_in_every_batch": 120}
 
 
 def test_markers_of_a_type_that_one_batch_holds_are_not_taken_for_gaps():

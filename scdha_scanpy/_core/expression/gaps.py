@@ -9,8 +9,9 @@ from .normalize import reduce_rows
 _JUDGED_CELLS = 20  # in a smaller batch, even a common gene can be missed by chance
 _COMMON = 0.8  # of the cells, in every batch that has the gene at all
 _FEWEST_COMMON = 50  # genes; in shallow data the most detected stand in
-# Of the common genes. A batch that is all one cell type lacks up to about 3%.
-_OTHER_LIST = 0.05
+# Shares of the common genes. A batch that is all one cell type seldom lacks over 3% of them, but
+# one cell line beside another can, so more is asked of groups that nobody has called batches.
+_OTHER_LIST, _SURELY_OTHER_LIST = 0.05, 0.12
 _SURPRISING = 5  # expected detections: none then happens by chance once in 150 genes
 
 
@@ -22,12 +23,15 @@ def detections(block: sparse.csr_array, batches: np.ndarray, n_batches: int) -> 
     )
 
 
-def lacking_genes(detected: sparse.csr_array, sizes: np.ndarray) -> dict[int, np.ndarray]:
+def lacking_genes(
+    detected: sparse.csr_array, sizes: np.ndarray, only_lists: bool = False
+) -> dict[int, np.ndarray]:
     """For each batch that lacks genes, their columns. `sizes` counts the cells of each batch.
 
     A gene that is common elsewhere and never seen in a batch is missing there. Any other gene may
     be the marker of a type that the batch does not hold, so it counts as missing only in a batch
     whose gaps among the common genes show that it came with another list of genes.
+    With `only_lists`, nothing else counts, and the gaps must be wider.
     """
     judged = np.flatnonzero(sizes >= _JUDGED_CELLS)
     if not len(judged) or len(sizes) < 2:
@@ -39,11 +43,12 @@ def lacking_genes(detected: sparse.csr_array, sizes: np.ndarray) -> dict[int, np
     rate = detected.sum(axis=0) / (sizes @ detected.sign()).clip(1)
     level = min(_COMMON, np.sort(lowest)[-min(_FEWEST_COMMON, width)])
     telling, lacking = lowest >= level, {}
+    share = _SURELY_OTHER_LIST if only_lists else _OTHER_LIST
     for batch in judged:
         unexpected = rate * sizes[batch] >= _SURPRISING
         absent = unexpected & (detected[[batch]].toarray()[0] == 0)
-        if (absent & telling).sum() < max(3, _OTHER_LIST * telling.sum()):
-            absent &= lowest >= _COMMON
+        if (absent & telling).sum() < max(3, share * telling.sum()):
+            absent &= (lowest >= _COMMON) & (not only_lists)
         if absent.any():
             lacking[int(batch)] = np.flatnonzero(absent)
     return lacking

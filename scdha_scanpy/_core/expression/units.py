@@ -62,20 +62,21 @@ def find_unit(sample: sparse.csr_array, transform: str) -> Unit:
     if base is None:
         return Unit("unclear", Scaling())
     name = "log" if base else "counts" if whole else "linear"
-    return Unit(name, Scaling(base=base, depth=median_depth(sample, base), log=True))
+    return Unit(name, Scaling(base=base, depth=median_depth(sample, base, whole), log=True))
 
 
-def median_depth(sample: sparse.csr_array, base: float) -> float:
+def median_depth(sample: sparse.csr_array, base: float, whole: bool = False) -> float:
     """The median cell's molecules, so that counts, their multiples and their logs give one result.
 
     Where no counts show through, the lower quartile of the detected values stands for one
-    molecule, which it is in UMI counts, and about is in TPM.
+    molecule, which it is in UMI counts, and about is in TPM. `whole` says that the values are
+    already known to be whole numbers.
     """
     values, ends = Scaling(base=base).linear(sample.data), sample.indptr
     totals = reduce_rows(np.add, values.astype(np.float64), ends)
     if not (totals > 0).any():
         return 0.0
-    if base or not ((values == 1).any() and _whole(values)):
+    if base or not ((values == 1).any() and (whole or _whole(values))):
         probe = _probe(sample)
         if _lattice_misfit(probe, base) < math.inf:
             totals /= _smallest(values, ends)
