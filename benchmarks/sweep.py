@@ -1,4 +1,4 @@
-"""Each peer's scores at every resolution, on every set. The tables are kept for the other benchmarks.
+"""Each peer's scores at every resolution, on every set, kept for the other benchmarks.
 
 python -m benchmarks.sweep scanpy scranpy
 """

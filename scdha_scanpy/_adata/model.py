@@ -14,12 +14,13 @@ from .genes import other_names
 from .hashes import digest
 from .source import Source
 
-FORMAT = 1
-_ENCODER = [field.name for field in fields(Encoder)]
-_ARRAYS = [
-    *("all_genes", "other_names", "gene_shares", "positions", "scaling"),
-    *("centre", "basis", "landmarks", *_ENCODER),
-]
+FORMAT = 2
+_FORMAT_1 = (
+    *("all_genes", "other_names", "gene_shares", "positions", "scaling", "centre", "basis"),
+    *("landmarks", "hidden_weight", "hidden_bias", "mean_weight", "mean_bias"),
+)
+# The arrays of each format, in the order of its checksum. Format 2 also adds "minmax" to "scaling".
+_ARRAYS = {1: _FORMAT_1, 2: (*_FORMAT_1, "skip_weight")}
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,15 @@ def pack(model: Model, source: Source, genes: np.ndarray) -> dict[str, Any]:
         "other_names": others[0][read.columns] if others else np.array([""], dtype=object),
         "gene_shares": totals / totals.sum(),
         "positions": genes.astype(np.int64),
-        "scaling": np.array([read.scaling.depth, read.scaling.log], np.float64),
+        "scaling": np.array(
+            [read.scaling.depth, read.scaling.log, read.scaling.minmax], np.float64
+        ),
         "centre": model.centre,
         "basis": model.basis,
         "landmarks": model.landmarks,
         **vars(model.encoder),
     }
-    checksum = digest(*(stored[name] for name in _ARRAYS))
+    checksum = digest(*(stored[name] for name in _ARRAYS[FORMAT]))
     return {"format_version": FORMAT, "genes": source.genes[genes], "checksum": checksum, **stored}
 
 
@@ -58,21 +61,23 @@ def unpack(stored: Any, where: str) -> Saved:
             f"{where} is in format {version}, and this scdha_scanpy reads up to format {FORMAT}. "
             "Upgrade scdha_scanpy."
         )
+    arrays = _ARRAYS.get(int(version), ()) if isinstance(version, int | np.integer) else ()
     if (
-        version != FORMAT
-        or any(name not in stored for name in ("genes", *_ARRAYS))
-        or digest(*(stored[name] for name in _ARRAYS)) != stored.get("checksum")
+        not arrays
+        or any(name not in stored for name in ("genes", *arrays))
+        or digest(*(stored[name] for name in arrays)) != stored.get("checksum")
         or not np.array_equal(stored["genes"], stored["all_genes"][stored["positions"]])
     ):
         raise ValueError(
             f"{where} is damaged: parts are missing or have changed since training. Get the "
             "file again, or run tl.dha_embed on the reference."
         )
-    encoder = Encoder(*(stored[name] for name in _ENCODER))
+    encoder = Encoder(**{f.name: stored[f.name] for f in fields(Encoder) if f.name in arrays})
+    depth, log, minmax = [*stored["scaling"], True][:3]  # format 1 always took min-max
     names = [np.asarray(stored[name], dtype=object) for name in ("all_genes", "other_names")]
     return Saved(
         Model(stored["centre"], stored["basis"], encoder, stored["landmarks"]),
-        Scaling(depth=float(stored["scaling"][0]), log=bool(stored["scaling"][1])),
+        Scaling(depth=float(depth), log=bool(log), minmax=bool(minmax)),
         [kind for kind in names if len(kind) == len(names[0])],
         stored["gene_shares"],
         stored["positions"],

@@ -1,6 +1,6 @@
 """The gene selection that `dha_filter` makes and `dha_embed` uses, and the fields it fills."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._core.embed.settings import PRESETS, Settings, settings_for
-from .._core.expression.cells import Cells
+from .._core.expression.cells import Cells, Reader
 from .._core.expression.gene_stats import top_genes
 from .._core.expression.rare import unusual_cells
 from . import keys as _keys
@@ -41,13 +41,16 @@ def open_for_fit(
     size = settings.pool if adata.n_obs <= settings.pool else settings.pool - settings.unusual
     source = open_source(adata, transform=transform or settings.transform, size=size, **options)
     refuse_flat(adata, source.cells.flat_rows())
-    return source, settings
+    read = source.cells.read
+    read = Reader(replace(read.scaling, minmax=settings.minmax), read.columns)
+    return replace(source, cells=replace(source.cells, read=read)), settings
 
 
 @dataclass(frozen=True)
 class Selection:
     source: Source
     genes: np.ndarray  # ascending positions among `source.genes`
+    weights: np.ndarray  # of those genes
     cells: Cells  # the source's, with the unusual ones added to its sample
     record: dict[str, Any]  # what goes to `uns`
 
@@ -114,7 +117,10 @@ def select(
     mask_var: Mask,
     device: str,
 ) -> Selection:
-    """Train the gene filter. `params` has "n_top_genes", "preset" and "rng"."""
+    """Train the gene filter. `params` has "n_top_genes", "preset" and "rng".
+
+    With no "n_top_genes", all that `mask_var` allows are kept, and the filter only weights them.
+    """
     from .._core.expression.gene_filter import score_genes
 
     allowed = allowed_genes(adata, source, mask_var)
@@ -122,18 +128,22 @@ def select(
     rng = np.random.default_rng([params["rng"], 1])
     scores = np.zeros(len(source.genes), np.float32)
     cells = source.cells.with_rows(unusual)
-    count = params["n_top_genes"]
-    scores[allowed], losses = score_genes(
+    count = params.get("n_top_genes", len(allowed))
+    found = score_genes(
         lambda some: cells.pool(allowed[some]), cells.stats(allowed), count, settings, rng, device
     )
-    genes = allowed[top_genes(scores[allowed], count)]
+    if "n_top_genes" not in params:
+        return Selection(source, allowed, found.weight, cells, {})
+    scores[allowed], best = found.score, top_genes(found.score, count)
+    genes = allowed[best]
     record = {
         "params": {**source.params, **params},
         "genes": source.genes[genes],
         "positions": genes,
         "scored_genes": source.genes,
         "scores": scores,
-        "losses": losses,
+        "weights": found.weight[best],
+        "losses": found.losses,
         "unusual_cells": unusual,
     }
-    return Selection(source, genes, cells, record)
+    return Selection(source, genes, record["weights"], cells, record)

@@ -24,7 +24,7 @@ MIN_COMMON_GENES = 50
 MIN_MODEL_SHARE = 0.5
 _QUERY_SAMPLE, _REFERENCE_SAMPLE = 3_000, 5_000
 # The vote is refined afterwards, so a shorter training is enough.
-_JOINT = replace(DEFAULT, filter_steps=50, steps=120, rate=6e-3, models=4)
+_JOINT = replace(DEFAULT, filter_steps=50, steps=50)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def joint_space(
 
     def reader(side: Source, columns: np.ndarray) -> Reader:
         scaling = side.cells.read.scaling
-        return Reader(replace(scaling, depth=depth if scaling.depth else 0), columns)
+        return Reader(replace(scaling, depth=depth if scaling.depth else 0, minmax=False), columns)
 
     old, flat = reader(known, theirs)(known.matrix.rows(rows))
     old, rows = old[~flat], rows[~flat]
@@ -121,14 +121,12 @@ def joint_space(
     rng = np.random.default_rng(seed)
     mixed = rng.permutation(len(batches))
     values, batches = sparse.vstack([old, new], format="csr")[mixed], batches[mixed]
-    genes = np.arange(len(ours))
-    if len(genes) > _JOINT.genes:
-        stats = gene_stats([block_sums(values, batches, batches.max() + 1)])
-        scores, _ = score_genes(
-            lambda some: (values[:, some], batches), stats, _JOINT.genes, _JOINT, rng, device
-        )
-        genes = top_genes(scores, _JOINT.genes)
-    model, _ = fit_model(values[:, genes], batches, _JOINT, rng, device, first=0)
+    stats = gene_stats([block_sums(values, batches, batches.max() + 1)])
+    found = score_genes(
+        lambda some: (values[:, some], batches), stats, _JOINT.genes, _JOINT, rng, device
+    )
+    genes = top_genes(found.score, _JOINT.genes)
+    model, _ = fit_model(values[:, genes], batches, found.weight[genes], _JOINT, rng, device, 0)
     old = old[:, genes]
     return Space(
         Encode(model, cells.read, genes, cells.batches + 1, device),
@@ -166,11 +164,11 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
         # A model that took its values as they were gets the query's as they are.
         base = scaling.base if saved.scaling.log else 0.0
         scaling = replace(saved.scaling, base=base, depth=saved.scaling.depth * share)
-    cells = replace(query.cells, read=Reader(scaling, ours))
+    cells = replace(query.cells, read=Reader(replace(scaling, minmax=saved.scaling.minmax), ours))
     genes = np.searchsorted(theirs, saved.positions[present])
     sample = cells.pool(genes)
     model = restricted_model(saved.model, present)
-    if len(theirs) < len(saved.shares):
+    if saved.scaling.minmax and len(theirs) < len(saved.shares):
         model = with_level(model)
     model = with_batches(model, *sample, np.random.default_rng(seed), device)
     params = {

@@ -7,13 +7,12 @@ import numpy as np
 from anndata import AnnData
 
 from .._adata import keys as _keys
+from .._adata.batches import BatchKey
 from .._adata.fields import Mask, Seed, as_seed, read_uns
 from .._adata.layer import ShownLayer
 from .._adata.provenance import claim
 from .._adata.selection import (
     Selection,
-    allowed_genes,
-    find_unusual,
     inputs_digest,
     open_for_fit,
     select,
@@ -27,7 +26,7 @@ from .._core.embed.settings import Settings
 def dha_embed(
     adata: AnnData,
     *,
-    batch_key: str | None = None,
+    batch_key: BatchKey = None,
     preset: str = "default",
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -49,7 +48,8 @@ def dha_embed(
     adata
         Cells by genes: counts, TPM, RPKM or log-normalised values.
     batch_key
-        Column of `obs` with each cell's batch, donor or protocol, whose effect is removed.
+        Column of `obs`, or several, with each cell's batch, donor or protocol, whose effect is
+        removed.
     preset
         `"default"`, or `"paper"` for the published settings, which are far slower.
     layer
@@ -57,12 +57,14 @@ def dha_embed(
     use_raw
         Whether to read `.raw`. By default it is read only if `X` is gene-scaled.
     mask_var
-        Boolean array or column of `var`: use exactly these genes and select none.
+        Boolean array or column of `var`: use exactly these genes, which the filter then only
+        weights. It may name columns that are otherwise left out, such as antibodies.
         `var["dha_selected"]` then marks them.
     transform
         What the values are. `"auto"` (the default) reads it from them; `"linear"` is counts,
-        TPM or RPKM; `"log"` is log(x + 1); `"none"` skips depth scaling and the log; `"paper"`
-        (that preset's default) takes the log only if a value is over 100.
+        TPM or RPKM; `"log"` is log(x + 1); both read a few stray negatives as 0. `"none"` skips
+        depth scaling and the log, as centred logs need. `"paper"` (that preset's default) takes
+        the log only if a value is over 100.
     write_layer
         Whether to keep the values that the model saw in `layers["dha"]`.
     device
@@ -99,13 +101,21 @@ def dha_embed(
     fields = {"uns": [key_added, filter_key], "obsm": [latent_key], **selection_fields(key_added)}
     target = claim(adata, "tl.dha_embed", key_added, copy, **fields)
     seed, device = as_seed(rng), pick_device(device)
-    reading = {"layer": layer, "use_raw": use_raw, "batch_key": batch_key, "seed": seed}
+    reading = {
+        "layer": layer,
+        "use_raw": use_raw,
+        "batch_key": batch_key,
+        "seed": seed,
+        "mask_var": mask_var,
+    }
     with one_thread():
         source, settings = open_for_fit(adata, preset, transform, key_added, **reading)
         params = {"preset": preset, "rng": seed}
         selection = _genes(adata, source, settings, params, mask_var, key_added, device)
         cells, generator = selection.cells, np.random.default_rng([seed, 2])
-        model, losses = fit_model(*cells.pool(selection.genes), settings, generator, device)
+        model, losses = fit_model(
+            *cells.pool(selection.genes), selection.weights, settings, generator, device
+        )
         keep = write_layer and source.matrix.in_memory
         work = Encode(model, cells.read, selection.genes, cells.batches, device)
         shown = ShownLayer(adata, source, selection.genes)
@@ -139,14 +149,13 @@ def _genes(
     """Fixed genes, or those that the user selected on these same inputs, or a new selection."""
     earlier = read_uns(adata, _keys.gene_filter(stem)) or {}
     if mask_var is not None:
-        genes = allowed_genes(adata, source, mask_var)
+        fixed = select(adata, source, settings, params, mask_var, device)
         same = np.array_equal(earlier.get("scored_genes", []), source.genes) and np.array_equal(
-            earlier.get("positions", []), genes
+            earlier.get("positions", []), fixed.genes
         )
-        cells = source.cells.with_rows(find_unusual(source, settings))
-        return Selection(source, genes, cells, earlier if same else {})
+        return replace(fixed, record=earlier if same else {})
     if "inputs" in earlier and earlier["inputs"] == inputs_digest(adata, source, params["preset"]):
         cells = source.cells.with_rows(earlier["unusual_cells"])
-        return Selection(source, earlier["positions"], cells, earlier)
+        return Selection(source, earlier["positions"], earlier["weights"], cells, earlier)
     params = {**params, "n_top_genes": settings.genes, "automatic": True}
     return select(adata, source, settings, params, None, device)

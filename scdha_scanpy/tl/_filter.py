@@ -3,6 +3,7 @@
 from anndata import AnnData
 
 from .._adata import keys as _keys
+from .._adata.batches import BatchKey
 from .._adata.fields import Mask, Seed, as_seed, whole_number
 from .._adata.layer import ShownLayer
 from .._adata.provenance import claim
@@ -14,7 +15,7 @@ def dha_filter(
     adata: AnnData,
     *,
     n_top_genes: int | None = None,
-    batch_key: str | None = None,
+    batch_key: BatchKey = None,
     preset: str = "default",
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -26,7 +27,7 @@ def dha_filter(
     key_added: str = _keys.FILTER,
     copy: bool = False,
 ) -> AnnData | None:
-    """Rank genes by the spread of their weights in a non-negative autoencoder.
+    """Rank genes by the share of their variance that a non-negative autoencoder explains.
 
     :func:`dha_embed` does this itself when needed. Call it to choose how many genes to keep
     or to look at them first.
@@ -36,9 +37,10 @@ def dha_filter(
     adata
         Cells by genes: counts, TPM, RPKM or log-normalised values.
     n_top_genes
-        How many genes to keep: 1,500 by default, 5,000 with the paper's preset.
+        How many genes to keep: 1,200 by default, 5,000 with the paper's preset.
     batch_key
-        Column of `obs` with each cell's batch. Differences between batches then earn no score.
+        Column of `obs`, or several, with each cell's batch. Differences between batches then
+        earn no score.
     preset, layer, use_raw, transform, write_layer, device, rng, key_added, copy
         As in :func:`dha_embed`.
     mask_var
@@ -53,7 +55,7 @@ def dha_filter(
     `layers["dha"]`
         The kept genes' values as the model sees them, for a matrix in memory.
     `uns["dha_filter"]`
-        `params`, the kept `genes` and the training `losses`.
+        `params`, the kept `genes`, their `weights` in the embedding, and the training `losses`.
 
     Examples
     --------
@@ -67,7 +69,13 @@ def dha_filter(
     seed, device = as_seed(rng), pick_device(device)
     if n_top_genes is not None:
         whole_number("n_top_genes", n_top_genes, 2)
-    reading = {"layer": layer, "use_raw": use_raw, "batch_key": batch_key, "seed": seed}
+    reading = {
+        "layer": layer,
+        "use_raw": use_raw,
+        "batch_key": batch_key,
+        "seed": seed,
+        "mask_var": mask_var,
+    }
     with one_thread():
         source, settings = open_for_fit(adata, preset, transform, key_added, **reading)
         count = int(n_top_genes or settings.genes)

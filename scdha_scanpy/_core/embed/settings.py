@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Settings:
     transform: str
+    minmax: bool
     # Cells to fit on: at most this many, of which this many are the most unusual ones.
     pool: int
     unusual: int
@@ -14,7 +15,7 @@ class Settings:
     filters: int
     filter_steps: int
     filter_rate: float
-    centred: bool
+    weigh_by_noise: bool  # else genes are ranked by the spread of their encoder weights
     # The variational ensemble.
     components: int  # principal components to train on; 0 trains on the genes
     models: int
@@ -24,35 +25,32 @@ class Settings:
     rate: float
     kl_weight: float
     noise: float
-    deep_decoder: bool
-    l1_warm_up: bool
+    denoise: bool  # start as a linear map, and learn to reconstruct a cell's neighbourhood
     anneal: bool
-    anchor: float
     batch_size: int
     clustering: str
 
 
 DEFAULT = Settings(
     transform="auto",
+    minmax=False,
     pool=8_000,
     unusual=1_500,
-    genes=1_500,
+    genes=1_200,
     filters=1,
     filter_steps=100,
     filter_rate=1e-3,
-    centred=True,
+    weigh_by_noise=True,
     components=64,
-    models=6,
+    models=4,
     snapshots=1,
-    latent=20,
-    steps=400,
-    rate=4e-3,
-    kl_weight=0.25,
+    latent=32,
+    steps=100,
+    rate=6e-3,
+    kl_weight=0.01,
     noise=0.25,
-    deep_decoder=True,
-    l1_warm_up=False,
+    denoise=True,
     anneal=True,
-    anchor=0.75,
     batch_size=64,
     clustering="hierarchy",
 )
@@ -67,13 +65,14 @@ def settings_for(preset: str, n_cells: int) -> Settings:
     pool = 5_000 if n_cells >= MANY_CELLS else 2_000
     return Settings(
         transform="paper",
+        minmax=True,
         pool=pool,
         unusual=0,
         genes=5_000,
         filters=3,
         filter_steps=10 * EPOCH_STEPS,
         filter_rate=1e-3,
-        centred=False,
+        weigh_by_noise=False,
         components=0,
         models=3,
         snapshots=3,
@@ -82,10 +81,8 @@ def settings_for(preset: str, n_cells: int) -> Settings:
         rate=5e-4,
         kl_weight=0.01,
         noise=0.25,
-        deep_decoder=False,
-        l1_warm_up=True,
+        denoise=False,
         anneal=False,
-        anchor=0.0,
         batch_size=max(2, min(pool, n_cells) // EPOCH_STEPS),
         clustering="spectral",
     )

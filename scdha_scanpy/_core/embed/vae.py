@@ -1,18 +1,24 @@
 """The stacked variational autoencoder, trained as an ensemble in one batch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
+from scipy.linalg import helmert
 from torch import Tensor
 from torch.nn.functional import normalize, selu
 
-from ..compute.runtime import parallel
 from ..compute.train import annealed, train, uniform
+from ..neighbors.graph import unit_rows
+from ..neighbors.search import nearest, neighborhood_size
+from .components import balancing_weights
 from .settings import EPOCH_STEPS, Settings
 
-_HIDDEN, _SAMPLES, _BLOCK = 64, 2, 1_024
+_HIDDEN = 64
+_PAPER_SAMPLES = 2  # of z, each with a decoder of its own
+_NEIGHBORS = 10  # whose mean a cell is trained to reconstruct
+_TRAINING_CELLS = 3_000
 
 
 @dataclass(frozen=True)
@@ -23,54 +29,69 @@ class Encoder:
     hidden_bias: np.ndarray
     mean_weight: np.ndarray
     mean_bias: np.ndarray
-
-    def means(self, inputs: Tensor) -> Tensor:
-        """The latent means, as members by cells by dimensions."""
-        w1, b1, w2, b2 = (torch.tensor(a, device=inputs.device) for a in vars(self).values())
-        return torch.baddbmm(b2, selu(torch.baddbmm(b1, inputs.expand(len(w1), -1, -1), w1)), w2)
+    # A linear path around the hidden layer. An encoder that has one reads only directions.
+    skip_weight: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
 
     def __call__(self, inputs: Tensor) -> np.ndarray:
         """The members' latents side by side, each centred and of length 1 in every cell."""
-        latents = self.means(inputs)
+        weights = [torch.tensor(a, device=inputs.device) for a in vars(self).values() if a.size]
+        rows = _directions(inputs) if self.skip_weight.size else inputs
+        latents, _ = _encode(weights, rows.expand(len(weights[0]), -1, -1))
         latents = normalize(latents - latents.mean(dim=2, keepdim=True), dim=2)
         return latents.transpose(0, 1).flatten(1).cpu().numpy()
 
 
+def _directions(rows: Tensor) -> Tensor:
+    """Rows with a mean square of 1. Their length follows depth more than type."""
+    return normalize(rows, dim=1) * math.sqrt(rows.shape[1])
+
+
+def _encode(weights: list[Tensor], rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The latent means and the hidden layer, as members by cells by dimensions."""
+    hidden = selu(torch.baddbmm(weights[1], rows, weights[0]))
+    means = torch.baddbmm(weights[3], hidden, weights[2])
+    return means.baddbmm(rows, weights[4]) if len(weights) > 4 else means, hidden
+
+
 def fit_ensemble(
-    data: Tensor, settings: Settings, rng: np.random.Generator
+    data: np.ndarray, settings: Settings, rng: np.random.Generator, device: str
 ) -> tuple[Encoder, np.ndarray]:
     """Train on the rows of `data`. Returns the encoders and the losses, steps by models."""
-    models, width, latent = settings.models, data.shape[1], settings.latent
+    models, width, latent, denoise = (
+        settings.models,
+        data.shape[1],
+        settings.latent,
+        settings.denoise,
+    )
+    inputs, targets = _denoising_pairs(data, rng, device) if denoise else [_on(device, data)] * 2
+    samples = 1 if denoise else _PAPER_SAMPLES
 
-    def layer(inputs: int, outputs: int, gain: float = 1.0, copies: int = 1) -> list[Tensor]:
-        weight = uniform(rng, gain * math.sqrt(3 / inputs), models * copies, inputs, outputs)
-        return [weight.to(data.device), data.new_zeros(models * copies, 1, outputs)]
+    def layer(n_in: int, n_out: int, gain: float, copies: int = 1) -> list[Tensor]:
+        weight = uniform(rng, gain * math.sqrt(3 / n_in), models * copies, n_in, n_out)
+        return [weight.to(device), inputs.new_zeros(models * copies, 1, n_out)]
 
-    hidden, mean = layer(width, _HIDDEN, 0.5), layer(_HIDDEN, latent)
-    spread = layer(_HIDDEN, latent, 0.1)
-    if settings.deep_decoder:
-        decoder = [layer(latent, _HIDDEN), layer(_HIDDEN, width)]
-    else:
-        decoder = [layer(latent, width, 0.1, copies=_SAMPLES)]
-    warm_up = _warm_up(settings)
+    encoder = layer(width, _HIDDEN, 1 if denoise else 0.5) + layer(_HIDDEN, latent, 1 - denoise)
+    spread, decoder = layer(_HIDDEN, latent, 0.1), layer(latent, width, 0.1, samples)
+    if denoise:  # start at the linear optimum: keep the leading components
+        encoder.append(torch.eye(width, latent, device=device).repeat(models, 1, 1))
+        decoder[0] = encoder[-1].mT.contiguous()
+    # The paper's warm-up, on the absolute error alone: a third of the steps before the snapshots.
+    warm_up = 0 if denoise else (settings.steps - settings.snapshots * EPOCH_STEPS) // 3
     # Relative to the data's variance: a fixed weight erases the latent of sparse UMI counts.
-    kl_weight = settings.kl_weight * float(data.var(dim=0).mean())
-
-    def apply(weights: list[Tensor], inputs: Tensor) -> Tensor:
-        return torch.baddbmm(weights[1], inputs, weights[0])
+    kl_weight = settings.kl_weight * float(inputs.var(dim=0).mean())
+    copies = models if denoise else 1  # denoising members differ by the cells that they see
 
     def loss(rows: Tensor, step: int) -> Tensor:
-        features = selu(apply(hidden, rows.expand(models, -1, -1)))
-        mu, log_sd = apply(mean, features), apply(spread, features) / 2 + math.log(settings.noise)
+        rows = rows.view(copies, -1)
+        mu, hidden = _encode(encoder, inputs[rows].expand(models, -1, -1))
+        log_sd = torch.baddbmm(spread[1], hidden, spread[0]) / 2 + math.log(settings.noise)
         sd = log_sd.exp()
-        noise = rng.standard_normal((models, _SAMPLES, len(rows), latent), dtype=np.float32)
-        z = torch.addcmul(mu[:, None], sd[:, None], torch.from_numpy(noise).to(rows.device))
-        out = selu(apply(decoder[0], z.view(len(decoder[0][0]), -1, latent)))
-        if settings.deep_decoder:
-            out = apply(decoder[1], out)
-        error = out.view(models, _SAMPLES, -1, width) - rows
+        noise = rng.standard_normal((models, samples, rows.shape[1], latent), dtype=np.float32)
+        z = torch.addcmul(mu[:, None], sd[:, None], _on(device, noise))
+        out = torch.baddbmm(decoder[1], z.flatten(0, 1), decoder[0])
+        error = (out if denoise else selu(out)).unflatten(0, z.shape[:2]) - targets[rows][:, None]
         if step < warm_up:
-            return (error.abs() if settings.l1_warm_up else error * error).mean(dim=(1, 2, 3))
+            return error.abs().mean(dim=(1, 2, 3))
         divergence = ((mu * mu + sd * sd - 1) / 2 - log_sd).mean(dim=(1, 2))
         return (error * error).mean(dim=(1, 2, 3)) + kl_weight * divergence
 
@@ -79,39 +100,41 @@ def fit_ensemble(
     def snapshot(step: int) -> None:
         epochs_left, within = divmod(settings.steps - 1 - step, EPOCH_STEPS)
         if within == 0 and epochs_left < settings.snapshots:
-            snapshots.append([w.detach().cpu().numpy().copy() for w in hidden + mean])
+            snapshots.append([w.detach().cpu().numpy().copy() for w in encoder])
 
+    size = settings.batch_size * copies
     losses = train(
-        [*hidden, *mean, *spread, *(w for weights in decoder for w in weights)],
+        [*encoder, *spread, *decoder],
         loss,
-        data,
+        torch.arange(max(size, len(inputs)) if denoise else len(inputs), device=device)
+        % len(inputs),
         steps=settings.steps,
-        batch_size=settings.batch_size,
-        rate=annealed(settings.rate, settings.steps, settings.anneal / 3),
+        batch_size=size,
+        rate=annealed(settings.rate, settings.steps, settings.anneal / 2),
         decay=1e-3,
         rng=rng,
         after_step=snapshot,
         label="Training the ensemble",
     )
-    encoder = Encoder(*(np.concatenate(parts) for parts in zip(*snapshots, strict=True)))
-    return (_anchored(encoder, data, settings.anchor) if settings.anchor else encoder), losses
+    weights = [np.concatenate(parts) for parts in zip(*snapshots, strict=True)]
+    if denoise:  # turn the latent to sum to 0, so that centring each cell takes nothing from it
+        weights[2:] = [weight @ helmert(latent + 1).astype(np.float32) for weight in weights[2:]]
+    return Encoder(*weights), losses
 
 
-def _warm_up(settings: Settings) -> int:
-    """Steps without the KL term: a third of those before the snapshots."""
-    return (settings.steps - (settings.snapshots > 1) * settings.snapshots * EPOCH_STEPS) // 3
+def _on(device: str, array: np.ndarray) -> Tensor:
+    return torch.from_numpy(array).to(device)
 
 
-def _anchored(encoder: Encoder, data: Tensor, anchor: float) -> Encoder:
-    """Centre each latent on the data, and add a constant coordinate as large as its radius.
+def _denoising_pairs(data: np.ndarray, rng: np.random.Generator, device: str) -> list[Tensor]:
+    """Cells, drawn so that rare ones repeat, and the mean of each one's neighbours.
 
-    Pearson distance sees only direction, so without the constant it would tear apart a type
-    that sits near the centre. The added axis is turned to survive each cell's centring.
+    Neighbours share a cell's state but not its noise, so only the state can be learned from them.
     """
-    latents = torch.cat(list(parallel(encoder.means, data.split(_BLOCK))), dim=1).cpu().numpy()
-    centre, size = latents.mean(axis=1, keepdims=True), latents.shape[2]
-    radius = np.sqrt(latents.var(axis=1).sum(axis=1))[:, None, None] + 1e-6
-    # Orthonormal rows that each sum to zero: `size` for the latent and one for the constant.
-    axes = np.linalg.qr(np.tri(size + 2, size + 2))[0].T[1:].astype(np.float32)
-    bias = (encoder.mean_bias - centre) @ axes[1:] + np.float32(anchor) * radius * axes[0]
-    return Encoder(encoder.hidden_weight, encoder.hidden_bias, encoder.mean_weight @ axes[1:], bias)
+    marks = (np.arange(_TRAINING_CELLS) + rng.random()) / _TRAINING_CELLS
+    rows = np.searchsorted(np.cumsum(balancing_weights(data), dtype=float), marks)
+    drawn, repeats = np.unique(rows.clip(max=len(data) - 1), return_inverse=True)
+    points = unit_rows(data) * np.float32(math.sqrt(data.shape[1]))
+    k = neighborhood_size(len(data), _NEIGHBORS)
+    index, _ = nearest(points, k + 1, points[drawn], device=device)
+    return [_on(device, part[repeats]) for part in (points[drawn], points[index].mean(axis=1))]

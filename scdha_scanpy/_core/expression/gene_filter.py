@@ -1,35 +1,34 @@
-"""Scoring genes with a one-layer autoencoder whose encoder weights stay non-negative."""
+"""Scoring and weighting genes with a one-layer autoencoder whose encoder stays non-negative."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from ..compute.runtime import spans
-from ..compute.stacking import map_rows
+from ..compute.runtime import parallel, spans
+from ..compute.stacking import slice_rows
 from ..compute.train import annealed, train, uniform
 from ..embed.settings import Settings
-from .gene_stats import MEAN_FLOOR, GeneStats, excess_variance, top_genes
+from .gene_stats import MEAN_FLOOR, GeneStats, excess_variance
 
-_HIDDEN = 32
-_EXCESS = 0.3
-_CANDIDATES = 4  # for each gene to keep
+_UNITS = 32
+_CELLS_PER_UNIT = 6  # with fewer, the units would explain each cell's noise too
+_CANDIDATES = 2  # genes trained on, for each gene to keep
+_NOISE_FLOOR = 0.1  # of the median gene's variance: a gene seen in few cells is not noise-free
+_BLOCK = 1_024
 
 Pool = Callable[[np.ndarray], tuple[sparse.csr_array, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class _Input:
-    """What the autoencoder trains on: `values`, less the `offsets` of each row's batch."""
-
-    genes: np.ndarray
-    values: sparse.csr_array
-    batches: np.ndarray
-    offsets: np.ndarray
-    excess: np.ndarray  # each gene's variance beyond noise, on the scale of `values`
+class GeneScores:
+    score: np.ndarray  # from 0 to 1; 0 for genes that were not trained on
+    weight: np.ndarray  # what the embedding multiplies the gene by
+    losses: np.ndarray
 
 
 def score_genes(
@@ -39,76 +38,103 @@ def score_genes(
     settings: Settings,
     rng: np.random.Generator,
     device: str,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each gene's score, and the losses. `pool(genes)` gives 0-to-1 values and their batches.
-
-    A score, from 0 to 1, is the spread of the gene's weights; hardly detected genes get 0.
-    """
-    score = np.zeros(len(stats.mean), np.float32)
-    data = _centred(pool, stats, count) if settings.centred else _plain(pool, stats)
-    encoder, decoder, losses = _fit(data, settings, rng, device)
-    if settings.centred:
-        # 32 units cannot describe 50 types, nor a type that the minibatches hardly held.
-        found = _decoded_variance(data, encoder, decoder) + _EXCESS * data.excess
-    else:
-        found = encoder.std(dim=1).cpu().numpy()
-    score[data.genes] = (found / found.max(axis=1, keepdims=True).clip(1e-30)).mean(axis=0)
-    return score, losses
+) -> GeneScores:
+    """Judge the genes, of which `count` will be kept. `pool(genes)` gives values and batches."""
+    if settings.weigh_by_noise:
+        return _signal_and_noise(pool, stats, count, settings, rng, device)
+    genes = _detected(stats, 1)
+    values, _ = pool(genes)
+    encoder, losses = _fit(
+        lambda rows: values[rows].toarray(), values.shape, _UNITS, settings, rng, device
+    )
+    spread, score = encoder.std(axis=1, ddof=1), np.zeros(len(stats.mean), np.float32)
+    score[genes] = (spread / spread.max(axis=1, keepdims=True).clip(1e-30)).mean(axis=0)
+    return GeneScores(score, np.ones_like(score), losses)
 
 
 def _detected(stats: GeneStats, least: int) -> np.ndarray:
     """The genes seen in `least` cells, or all if that leaves fewer than two."""
-    genes = np.flatnonzero(stats.detected >= least)
+    genes = np.flatnonzero((stats.detected >= least) | (stats.mean < 0))
     return genes if len(genes) >= 2 else np.arange(len(stats.detected))
 
 
-def _plain(pool: Pool, stats: GeneStats) -> _Input:
-    genes = _detected(stats, 1)
-    return _Input(genes, *pool(genes), np.zeros((1, len(genes)), np.float32), np.zeros(len(genes)))
+def _signal_and_noise(
+    pool: Pool,
+    stats: GeneStats,
+    count: int,
+    settings: Settings,
+    rng: np.random.Generator,
+    device: str,
+) -> GeneScores:
+    """As in factor analysis: a gene's signal is what the units explain, and its noise the rest.
 
-
-def _centred(pool: Pool, stats: GeneStats, count: int) -> _Input:
-    """Centring within batches leaves nothing to learn about gene means or batch shifts."""
-    n, mean, centres = stats.sizes.sum(), stats.mean, stats.centres
+    The score is the signal's share, and the weight one over the noise's SD. Genes are centred
+    within batches, so a batch's shift is neither.
+    """
+    n = int(stats.sizes.sum())
+    variance = (stats.variance - stats.sizes / n @ (stats.centres - stats.mean) ** 2).clip(0)
+    # Poisson noise grows with the mean. Centred logs have no mean to go by.
+    level = stats.variance if stats.mean.min() < 0 else stats.mean
+    scale = ((level + MEAN_FLOOR) ** -0.5).astype(np.float32)
     genes = _detected(stats, 3 if n >= 30 else 1)
-    variance = (stats.variance - stats.sizes / n @ (centres - mean) ** 2).clip(0)
-    excess = np.zeros(len(mean))
-    excess[genes] = excess_variance(mean[genes], variance[genes])
-    # No gene can score above its own scaled variance, so most need no training.
-    genes = genes[top_genes((variance / (mean + MEAN_FLOOR))[genes], _CANDIDATES * count)]
-    # Dividing by the mean favours genes that are on in some cells and off in the rest.
-    scale = (mean[genes] + MEAN_FLOOR) ** -0.5
-    scale /= np.sqrt(np.mean(variance[genes] * scale**2) + 1e-12)
+    excess = excess_variance(level[genes], variance[genes]) * scale[genes]
+    best = np.lexsort((-(variance * scale**2)[genes], -excess))
+    genes = np.sort(genes[best[: _CANDIDATES * max(count, settings.genes)]])
+    floor = _NOISE_FLOOR * np.median(variance[genes]) + 1e-9
+    scale = scale[genes] / np.float32(np.sqrt(np.mean(variance[genes] * scale[genes] ** 2) + 1e-12))
     values, batches = pool(genes)
-    factors = scale.astype(np.float32)
-    for some in spans(values.nnz, 2**16):  # all at once would take 12 bytes more for each value
-        values.data[some] *= factors.take(values.indices[some])
-    offsets = (centres[:, genes] * scale).astype(np.float32)
-    return _Input(genes, values, batches, offsets, excess[genes] * scale**2)
+    data = np.zeros(values.shape, np.float32)
+    fill = partial(_standardize, data, values, batches, stats.centres[:, genes], scale)
+    list(parallel(fill, spans(n, _BLOCK)))
+
+    units = int(np.clip(n // _CELLS_PER_UNIT, 1, _UNITS))
+    encoder, losses = _fit(data.__getitem__, data.shape, units, settings, rng, device)
+    signal = np.zeros(len(variance))
+    signal[genes] = _explained_variance(data, encoder.reshape(-1, len(genes))) / scale**2
+    noise = (variance - signal).clip(0) + floor
+    score, weight = signal / (signal + noise), noise**-0.5
+    return GeneScores(score.astype(np.float32), weight.astype(np.float32), losses)
+
+
+def _standardize(
+    out: np.ndarray,
+    values: sparse.csr_array,
+    batches: np.ndarray,
+    centres: np.ndarray,
+    scale: np.ndarray,
+    rows: slice,
+) -> None:
+    block = slice_rows(values, rows).toarray(out=out[rows])
+    block -= centres[batches[rows]] if len(centres) > 1 else centres
+    block *= scale
 
 
 def _fit(
-    data: _Input, settings: Settings, rng: np.random.Generator, device: str
-) -> tuple[Tensor, Tensor, np.ndarray]:
-    """The encoder and decoder, each as models by units by genes, and the losses."""
-    shape = (settings.filters, _HIDDEN, len(data.genes))
-    bound = (6 / (shape[2] + _HIDDEN)) ** 0.5 * (0.1 if settings.centred else 1)
+    minibatch: Callable[[np.ndarray], np.ndarray],
+    size: tuple[int, ...],
+    units: int,
+    settings: Settings,
+    rng: np.random.Generator,
+    device: str,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The encoder, as models by units by genes, and the losses."""
+    (n_cells, n_genes), centred = size, settings.weigh_by_noise
+    shape = (settings.filters, units, n_genes)
+    bound = (6 / (n_genes + units)) ** 0.5 * (0.1 if centred else 1)
     encoder = uniform(rng, bound, *shape).clamp_(min=0).to(device)
     decoder = uniform(rng, bound, *shape).to(device)
-    bias = torch.zeros(settings.filters, 1, shape[2], device=device)
+    bias = torch.zeros(settings.filters, 1, n_genes, device=device)
 
     def loss(rows: Tensor, step: int) -> Tensor:
-        dense = data.values[rows.numpy()].toarray()
-        dense -= data.offsets[data.batches[rows.numpy()]] if len(data.offsets) > 1 else data.offsets
-        values = torch.from_numpy(dense).to(device)
+        values = torch.from_numpy(minibatch(rows.numpy())).to(device)
         hidden = (encoder.flatten(0, 1) @ values.T).unflatten(0, shape[:2]).mT
         error = torch.baddbmm(bias - values, hidden, decoder).flatten(1)
         return torch.linalg.vecdot(error, error) / error.shape[1]
 
     losses = train(
-        [encoder, decoder] if settings.centred else [encoder, decoder, bias],
+        [encoder, decoder] if centred else [encoder, decoder, bias],
         loss,
-        torch.arange(len(data.batches)),
+        torch.arange(n_cells),
         steps=settings.filter_steps,
         batch_size=settings.batch_size,
         rate=annealed(settings.filter_rate, settings.filter_steps, 0.5 * settings.anneal),
@@ -117,14 +143,17 @@ def _fit(
         after_step=lambda step: encoder.clamp_(min=0),
         label="Scoring genes",
     )
-    return encoder, decoder, losses
+    return encoder.cpu().numpy(), losses
 
 
-def _decoded_variance(data: _Input, encoder: Tensor, decoder: Tensor) -> np.ndarray:
-    """Weights count by how much their hidden units vary: idle units add only noise."""
-    weights = encoder.flatten(0, 1).T.cpu().numpy()
-    sums = map_rows(lambda block: block @ weights, data.values)
-    hidden = torch.from_numpy(sums - (data.offsets @ weights)[data.batches])
-    hidden = hidden.to(encoder.device).unflatten(1, encoder.shape[:2]).transpose(0, 1)
-    covariance = hidden.mT @ hidden / len(data.batches)
-    return ((covariance @ decoder) * decoder).sum(dim=1).clamp_(min=0).cpu().numpy()
+def _explained_variance(data: np.ndarray, encoder: np.ndarray) -> np.ndarray:
+    """Each gene's variance under the best decoder for these units, found by least squares."""
+
+    def moments(rows: slice) -> np.ndarray:
+        hidden = encoder @ data[rows].T
+        return np.hstack([hidden @ hidden.T, hidden @ data[rows]])
+
+    sums = np.sum(list(parallel(moments, spans(len(data), _BLOCK))), axis=0, dtype=np.float64)
+    covariance, cross = np.split(sums / len(data), [len(encoder)], axis=1)
+    decoder = np.linalg.pinv(covariance, rcond=1e-6, hermitian=True) @ cross
+    return (decoder * cross).sum(axis=0).clip(0)

@@ -6,6 +6,7 @@ from .exact import Found, exact_search
 from .ivf import enough_queries, region_search
 
 _EXACT_POINTS = 30_000  # up to here, the regions to search would hold most of the points
+_FEWEST_NEIGHBORS = 5
 
 
 def nearest(
@@ -29,3 +30,8 @@ def nearest(
     others = index != np.arange(n)[:, None]
     others[others.all(axis=1), -1] = False  # a point with many twins may not have found itself
     return index[others].reshape(-1, k), distance[others].reshape(-1, k)
+
+
+def neighborhood_size(n_points: int, most: int) -> int:
+    """Fewer cells get fewer neighbours, so that a type of a few cells can stand alone."""
+    return int(min(np.clip(np.sqrt(n_points) / 2, _FEWEST_NEIGHBORS, most), max(1, n_points // 3)))

@@ -1,0 +1,55 @@
+"""The ensemble's input: principal components of the genes, weighted by their noise."""
+
+import numpy as np
+from scipy import sparse
+
+from ..compute.pca import principal_axes
+from ..compute.stacking import map_rows
+from ..neighbors.graph import group_means, unit_rows
+
+_OWN_MEAN_CELLS = 10  # a smaller batch takes the mean of all cells
+_FEWEST_COMPONENTS, _CELLS_PER_COMPONENT = 10, 3
+_WHITENING = 0.5  # components are divided by their SD to this power, so small types count too
+_DENSITY_CELLS, _DENSITY_COMPONENTS = 500, 20
+_DENSITY_WIDTH = 0.25  # of the kernel, in cosine distance
+_BALANCE = 0.7  # 0 weighs all cells alike; 1 weighs all regions of the data alike
+
+
+def fit_components(
+    values: sparse.csr_array,
+    batches: np.ndarray,
+    weights: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The centre, the basis (genes by components), and `(values - centre) @ basis`.
+
+    The components describe variation within batches. The centre is a mean over regions rather
+    than cells: the ensemble reads directions, and would tear apart a dominant type at the centre.
+    """
+    data = map_rows(sparse.csr_array.toarray, values)
+    overall = data.mean(axis=0)
+    own = np.bincount(batches)[:, None] >= _OWN_MEAN_CELLS
+    means = np.where(own, group_means(data, batches), overall) if batches.any() else overall[None]
+    data -= means[batches] if len(means) > 1 else means
+    data *= weights
+    most = max(_FEWEST_COMPONENTS, min(data.shape) // _CELLS_PER_COMPONENT)
+    count = min(count, most, max(2, len(data) - 2))
+    axes, variances = principal_axes(data, count, int(rng.integers(2**31)), rounds=3)
+    scores = data @ axes
+    shares = balancing_weights(scores)
+    # Each component is shrunk to its part above the weakest, which stands for noise. So 50 types
+    # get the components that they need, and 3 types are not drowned in the rest.
+    variances = variances + np.float32(1e-12)
+    gain = np.sqrt((1 - variances[-1] / variances).clip(1e-3) * variances**-_WHITENING)
+    gain /= np.sqrt(np.mean(variances * gain**2))
+    basis, centre = axes * weights[:, None] * gain, overall + shares @ data / weights
+    return centre, basis, scores * gain + ((means - centre) @ basis)[batches]
+
+
+def balancing_weights(points: np.ndarray) -> np.ndarray:
+    """Weights that sum to 1, and fall with the density around a cell. `points` are shuffled."""
+    directions = unit_rows(points[:, :_DENSITY_COMPONENTS])
+    closeness = np.exp((directions @ directions[:_DENSITY_CELLS].T - 1) / _DENSITY_WIDTH)
+    weights = (closeness.sum(axis=1) + 1) ** -_BALANCE
+    return weights / weights.sum()
