@@ -19,53 +19,26 @@ SHALLOW = "shallow"
 PCS = "pcs"
 REDUCTIONS = "reductions"
 
-
-def obsm(stem: str) -> str:
-    return f"X_{stem}"
+# From a stem to the name of a field.
+obsm = "X_{}".format
+gene_filter = "{}_filter".format
+normalization = "{}_normalize".format
+score = "{}_score".format
+selected = "{}_selected".format
+fine = "{}_fine".format
+confidence = "{}_confidence".format
+branch = "{}_branch".format
+fates = "{}_fates".format
+novel = "{}_novel".format
+novelty = "{}_novelty".format
+probabilities = "{}_probabilities".format
+space = "{}_space".format
+layout = "{}_2d".format
+colors = "{}_colors".format
 
 
 def stem_of(obsm_key: str) -> str:
     return obsm_key.removeprefix("X_")
-
-
-def gene_filter(stem: str) -> str:
-    return f"{stem}_filter"
-
-
-def normalization(stem: str) -> str:
-    return f"{stem}_normalize"
-
-
-def score(stem: str) -> str:
-    return f"{stem}_score"
-
-
-def selected(stem: str) -> str:
-    return f"{stem}_selected"
-
-
-def fine(stem: str) -> str:
-    return f"{stem}_fine"
-
-
-def confidence(stem: str) -> str:
-    return f"{stem}_confidence"
-
-
-def branch(stem: str) -> str:
-    return f"{stem}_branch"
-
-
-def fates(stem: str) -> str:
-    return f"{stem}_fates"
-
-
-def novel(stem: str) -> str:
-    return f"{stem}_novel"
-
-
-def novelty(stem: str) -> str:
-    return f"{stem}_novelty"
 
 
 def columns(names: Iterable[object]) -> list[str]:
@@ -77,22 +50,6 @@ def columns(names: Iterable[object]) -> list[str]:
             safe += "_"
         out.append(safe)
     return out
-
-
-def probabilities(stem: str) -> str:
-    return f"{stem}_probabilities"
-
-
-def space(stem: str) -> str:
-    return f"{stem}_space"
-
-
-def layout(stem: str) -> str:
-    return f"{stem}_2d"
-
-
-def colors(column: str) -> str:
-    return f"{column}_colors"
 
 
 def neighbors(stem: str | None) -> tuple[str, str, str]:

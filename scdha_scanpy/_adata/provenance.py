@@ -28,7 +28,7 @@ from .fields import has_field, loaded, read_field
 from .hashes import as_rows, digest, label_tags, row_tags
 from .unrecorded import looks_written, tagged_in_0_2, version_0_2
 
-# Three stages of one pipeline, which share the layer and the gene selection.
+# Three stages of one pipeline: each may replace the others' layer and gene selection.
 _SHARING = {"pp.dha_normalize", "tl.dha_filter", "tl.dha_embed"}
 
 
@@ -163,12 +163,12 @@ def is_current(adata: AnnData, provenance: Mapping[str, Any]) -> bool:
     result = [provenance["result"]] if "result" in provenance else []
     if not all(has_field(adata, field) for field in result):
         return False
-    if not (reads or result) or not all(has_field(adata, field) for field in reads):
+    if not all(has_field(adata, field) for field in reads):
         return True
     tied = [read_field(adata, field) for field in (*reads, *result)]
     if "all_cells" in provenance:
         return _summary_hash(adata, tied) == provenance["all_cells"]
-    return covers(provenance, tied)
+    return not tied or covers(provenance, tied)
 
 
 def covers(provenance: Mapping[str, Any], tied: Sequence[Any]) -> bool:

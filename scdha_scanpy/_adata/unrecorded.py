@@ -35,7 +35,7 @@ _DEFAULT_KEYS = {
     "tl.dha_filter": [_keys.FILTER],
     "tl.dha_embed": [_keys.EMBED],
     "tl.dha_cluster": [_keys.clusters(False), _keys.clusters(True)],
-    "tl.dha_annotate": ["dha_type"],
+    "tl.dha_annotate": [_keys.TYPE],
     "tl.dha_layout": [_keys.LAYOUT],
     "tl.dha_classify": [_keys.LABEL],
     "tl.dha_project": [_keys.REFERENCE],

@@ -16,15 +16,15 @@ from ._map import drawn_rows
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MAX_POINTS = 20_000
+_MAX_POINTS = 20_000  # matplotlib sorts them by depth at every turn of the axes
 
 
 def read_reduction(adata: AnnData, key: str, tool: str) -> tuple[np.ndarray, Any]:
     """The coordinates that one run of `tool` wrote, with that run's record."""
     record = require(adata, "uns", key, tool)
     points = np.asarray(require(adata, "obsm", _keys.obsm(key), tool))
-    if provenance_of(adata, key):  # Scanpy's own PCA has none, and is drawn as it is
-        current(adata, key, provenance_of(adata, key)["tool"])
+    if provenance := provenance_of(adata, key):  # Scanpy's own PCA has none, and is drawn as it is
+        current(adata, key, provenance["tool"])
     return points, record
 
 

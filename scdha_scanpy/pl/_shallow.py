@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.dense import DenseRows
 from .._adata.fields import read_layer, whole_number
 from .._adata.genes import positions_in
+from .._core.compute.sampling import stratified
 from .._core.waveforms.rows import unit_range
 from .._core.waveforms.shallow import MODEL_FORMAT, Autoencoder
 from ._figure import Drawn, categories, escape, finish, get_axes, get_panels, require
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _TOOL = "tl.shallow_embed"
-_CURVE_POINTS = 20
+_CURVE_POINTS = 20  # the loss of one minibatch is too noisy to draw
 
 
 def shallow_embed(
@@ -131,7 +131,7 @@ def shallow_reconstructions(
     adata
         The result of `tl.shallow_embed`, or a subset with the rows to see.
     groupby
-        Column of `adata.obs` whose classes take turns in supplying a row.
+        Column of `adata.obs` whose classes each get an equal share of the panels.
     n_rows
         How many rows to draw, one in each panel.
     key
@@ -158,8 +158,7 @@ def shallow_reconstructions(
     if groupby is not None:
         classes, names, colors = categories(adata, groupby)
     order = np.random.default_rng(0).permutation(adata.n_obs)
-    turn = pd.Series(order).groupby(classes[order]).cumcount().to_numpy()
-    rows = np.sort(order[np.argsort(turn, kind="stable")[: whole_number("n_rows", n_rows)]])
+    rows = np.sort(stratified(order, classes, whole_number("n_rows", n_rows), floor=1))
     inputs, outputs = _reconstruct(adata, record, rows, codes[rows])
 
     times, time_label = time_axis(record["model"]["var_names"])

@@ -110,7 +110,7 @@ class _Graphs:
         """Gaussian weights, scaled by each end's last neighbour, as in self-tuning clustering."""
         if self._found[0].shape[1] < min(size, len(self.points) - 1):
             self._found = nearest(self.points, 2 * size)
-        index, distance = (part[:, :size] for part in self._found)
+        index, distance = self._found[0][:, :size], self._found[1][:, :size]
         pearson = np.square(distance, dtype=float)  # between unit-length latents, twice 1 - r
         reach = pearson[:, -1] + 1e-12
         exponent = (pearson**2 / reach[:, None] / reach[index]).clip(max=30)  # an edge stays one

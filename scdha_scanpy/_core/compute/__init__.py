@@ -1,1 +1,1 @@
-"""Threads, memory, blocks of rows, PCA and the training loop."""
+"""Threads, memory, blocks of rows, sampling, PCA and the training loop."""

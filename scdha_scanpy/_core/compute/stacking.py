@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .runtime import parallel, spans
 
-_BLOCK = 1_024
+_BLOCK = 1_024  # rows for one worker: enough work to outweigh handing it over
 
 
 class RowStack:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from sklearn.cluster import KMeans
 
 _IGRAPH_LOCK = threading.Lock()  # igraph has one random generator for the process
+_BISECTIONS = 16  # of a range of 100,000-fold, which finds each cell's bandwidth to 0.02%
 
 
 def unit_rows(points: np.ndarray) -> np.ndarray:
@@ -56,7 +57,7 @@ def fuzzy_graph(index: np.ndarray, distance: np.ndarray) -> sparse.csr_array:
     excess = np.maximum(distance - closest, 0)
     floor = 1e-3 * distance.mean(axis=1, keepdims=True) + np.float32(1e-12)
     low, high = np.log(floor), np.log(floor * 1e5)
-    for _ in range(16):
+    for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         weights = np.exp(excess * -np.exp(-middle))
         wide = weights.sum(axis=1, keepdims=True) > np.log2(index.shape[1] + 1)

@@ -5,8 +5,6 @@ import warnings
 
 import numpy as np
 
-from ..compute.sampling import sample_rows as sample_rows
-
 
 def holdout(codes: np.ndarray, test_size: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Ascending training and test rows. A class of one stays in training."""
