@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 import zlib
 from pathlib import Path
 
@@ -116,7 +117,9 @@ def _read_one(path: Path) -> ad.AnnData:
     try:
         *shape, entries = scipy.io.mminfo(path)[:3]
         require_memory(_ENTRY_BYTES * entries, f"Reading {path}", "Use a machine with more memory.")
-        matrix = sparse.csr_matrix(scipy.io.mmread(path).T, dtype=np.float32)
+        # SciPy warns that it will return a sparse array, which serves as well.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            matrix = sparse.csr_matrix(scipy.io.mmread(path).T, dtype=np.float32)
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise ValueError(f"{path} cannot be read ({error}). Download it again.") from error
 

@@ -48,7 +48,7 @@ def write_folder(folder, adata=SMALL, prefix="", genes="features", columns=3, zi
 
 
 def assert_holds(adata, expected):
-    pd.testing.assert_frame_equal(adata.to_df(), expected.to_df(), check_names=False)
+    assert adata.to_df().to_dict("split") == expected.to_df().to_dict("split")
 
 
 @pytest.mark.parametrize(
