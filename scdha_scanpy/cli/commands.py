@@ -15,7 +15,7 @@ from .._adata.expression import open_expression
 from .._adata.groups import MAX_GROUPS
 from .._adata.marker_lists import read_marker_lists
 from .._adata.markers import read_markers
-from ..tl._annotate import _locate
+from ..tl._annotate import locate_markers
 from ..tl._pseudotime import root_cells, terminal_cells
 from .empty import without_unassigned
 from .files import read
@@ -54,7 +54,7 @@ def cluster(adata: AnnData, options: Namespace) -> Findings:
     genes = _genes_from(options)
     if options.markers:
         lists = read_marker_lists(options.markers)
-        _locate(lists, open_expression(adata, **genes), from_table=True)
+        locate_markers(lists, open_expression(adata, **genes), from_table=True)
     _embed(adata, options, preset=options.preset)
     tl.dha_cluster(adata, n_clusters=options.n_clusters, **_common(options))
     count, fine = adata.obs[_keys.CLUSTER].nunique(), _keys.fine(_keys.CLUSTER)

@@ -8,6 +8,9 @@ import numpy as np
 from anndata import AnnData
 
 from .._adata import keys as _keys
+from .._adata.fields import read_uns
+from .._adata.groups import follow, read_grouping
+from .._adata.markers import read_tree
 from ._figure import Drawn, finish, get_axes, name_ticks, require_current
 
 if TYPE_CHECKING:
@@ -111,8 +114,20 @@ def dha_agreement(
     ax = get_axes(ax, size=(np.clip(2 + 0.22 * clusters, 4.5, 16), 1.6 + 0.25 * members))
     image = ax.imshow(table, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, pad=0.02, aspect=12, label="agreement")
-    name_ticks(ax.xaxis, agreement["clusters"])
+    name_ticks(ax.xaxis, _present_names(adata, key, agreement["clusters"]))
     name_ticks(ax.yaxis, range(1, members + 1))
     ax.set(xlabel="cluster", ylabel="member", title="Agreement of the members")
     ax.grid(False)
     return finish(ax, show, return_fig)
+
+
+def _present_names(adata: AnnData, key: str, recorded: np.ndarray) -> list[str]:
+    """The clusters' names after any renaming. Subtypes let the tree follow merged ones too."""
+    names = {}
+    if (tree := read_tree(adata, key, None)) is not None:
+        names = dict(zip(read_uns(adata, key)["tree"]["types"], tree.types, strict=True))
+    elif key in adata.obs.columns:
+        groups = read_grouping(adata, key)
+        places = zip(recorded, follow(list(recorded), groups), strict=True)
+        names = {old: groups.names[place] for old, place in places if place >= 0}
+    return [names.get(name, name) for name in recorded]

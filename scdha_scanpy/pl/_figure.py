@@ -129,14 +129,21 @@ def palette(n: int) -> list[str]:
     return [mpl.colors.to_hex(colors[i % len(colors)]) for i in range(n)]
 
 
+def color_map(cmap: Any) -> Any:
+    """A colour map, by its name. `None` gives matplotlib's default."""
+    import matplotlib as mpl
+
+    if isinstance(cmap, str) and cmap not in mpl.colormaps:
+        raise ValueError(f"{cmap!r} is not a colour map. {suggest(cmap, mpl.colormaps)}")
+    return mpl.colormaps.get_cmap(cmap)
+
+
 def _chosen_colors(chosen: Any, names: list[str], default: list[str]) -> list[str]:
     """Scanpy's `palette`: a colour map's name, a sequence or cycler of colours, or a dict."""
     import matplotlib as mpl
 
     if isinstance(chosen, str):
-        if chosen not in mpl.colormaps:
-            raise ValueError(f"{chosen!r} is not a colour map. {suggest(chosen, mpl.colormaps)}")
-        colors = list(mpl.colormaps[chosen](np.linspace(0, 1, len(names))))
+        colors = list(color_map(chosen)(np.linspace(0, 1, len(names))))
     elif isinstance(chosen, Mapping):
         by_name = {str(name): color for name, color in chosen.items()}
         colors = [by_name.get(name, color) for name, color in zip(names, default, strict=True)]

@@ -21,6 +21,7 @@ from ._figure import (
     MISSING_COLOR,
     Drawn,
     categories,
+    color_map,
     escape,
     finish,
     get_axes,
@@ -119,8 +120,8 @@ def dha(
     known = [name for paint in paints for name in paint.names if name]
     for name in (name for name in wanted if name not in known):
         raise KeyError(f"No column in `color` has the category {name!r}. {suggest(name, known)}")
+    style: dict[str, Any] = {"cmap": color_map(cmap), "size": size, "legend_loc": legend_loc}
     panels = get_panels(ax, count, columns=whole_number("ncols", ncols), size=MAP_SIZE)
-    style: dict[str, Any] = {"cmap": cmap, "size": size, "legend_loc": legend_loc}
     drawn = [
         draw_cells(panel, adata, spots, *entry, paint=paint, title=heading, **style)
         for panel, entry, paint, heading in zip(panels, colors, paints, titles, strict=True)
@@ -312,7 +313,7 @@ def draw_cells(
     else:
         # As in Scanpy, high values lie on top and missing ones beneath.
         rows = rows[np.argsort(np.nan_to_num(values[rows], nan=-np.inf), kind="stable")]
-        shades = mpl.colormaps.get_cmap(cmap).with_extremes(bad=MISSING_COLOR)
+        shades = color_map(cmap).with_extremes(bad=MISSING_COLOR)
         low, high = paint.limits
         style: dict[str, Any] = {"cmap": shades, "vmin": low, "vmax": high, "s": size}
         drawn = dots(ax, *spots[rows].T, c=values[rows], plotnonfinite=True, **style)

@@ -15,7 +15,7 @@ from .._adata.groups import Groups, read_grouping
 from .._adata.markers import read_markers, read_tree, tree_key
 from .._core.layout.dendrogram import dendrogram
 from ._expression import gene_labels
-from ._figure import Drawn, categories, escape, finish, get_axes, require, shorten
+from ._figure import Drawn, categories, color_map, escape, finish, get_axes, require, shorten
 from ._tree import type_names
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def dha_markers(
     ['CD79A', 'CD79B', 'MS4A1']
     """
     require(adata, "uns", key, "tl.dha_markers")
-    record = read_markers(adata, key)
+    record, cmap = read_markers(adata, key), color_map(cmap)
     groupby, dots = str(record["params"]["groupby"]), record["dots"]
     grouping = read_grouping(adata, groupby)
     order = _tree_order(adata, groupby, grouping)

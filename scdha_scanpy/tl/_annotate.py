@@ -85,7 +85,7 @@ def dha_annotate(
         raise ValueError(f"key_added={key_added!r} would overwrite `groupby`. Pass another.")
     lists, groups = read_marker_lists(markers), groups_to_compare(adata, groupby)
     source = open_expression(adata, layer, use_raw, transform)
-    listed = _locate(lists, source, from_table=not isinstance(markers, Mapping))
+    listed = locate_markers(lists, source, from_table=not isinstance(markers, Mapping))
     found, missing = listed[listed["column"] >= 0].copy(), listed[listed["column"] < 0]
     found["row"], columns = pd.factorize(found["column"])
     found["list"], types = pd.factorize(found["type"].to_numpy(dtype=object))
@@ -107,7 +107,7 @@ def dha_annotate(
     return target.write(record, reads=[f"obs/{groupby}"], obs={key_added: column})
 
 
-def _locate(lists: dict[str, list[str]], source: Source, from_table: bool) -> pd.DataFrame:
+def locate_markers(lists: dict[str, list[str]], source: Source, from_table: bool) -> pd.DataFrame:
     """A row for each marker: its `type`, its `gene`, and its `column` in the matrix or -1."""
     kept = np.sort(source.cells.read.columns)  # not antibodies, nor genes that a batch lacks
     known = [names[kept] for names in name_kinds(source.var)]

@@ -46,6 +46,18 @@ def test_the_map_separates_what_pca_cannot():
     assert silhouette_score(adata.obsm["X_dha_2d"], adata.obs["kind"]) > 0.8
 
 
+def test_a_small_tight_type_gets_room_and_stays_apart():
+    adata, gaps = blobs([600, 500, 60, 15]), []
+    for recipe in (layout.Recipe(room=0), layout.Recipe()):
+        spots, _ = layout.lay_out(adata.obsm["X_shape"], np.arange(1175), recipe, 0)
+        small = spots[adata.obs["kind"].isin(["2", "3"])] / np.sqrt(np.ptp(spots, axis=0).prod())
+        gaps.append(np.median(np.sort(cdist(small, small))[:, 1]))
+    dot = 0.01  # its width, as a share of the map's
+    assert gaps[0] < dot / 4
+    assert gaps[1] > dot * 3 / 4
+    assert knn_accuracy(spots, adata.obs["kind"]) == 1
+
+
 def test_cells_beyond_the_landmarks_join_their_type_even_a_rare_one():
     adata = blobs([3000, 2000, 985, 15])
     recipe = layout.Recipe(landmarks=300)

@@ -12,9 +12,9 @@ from torch import Tensor
 from ..compute.runtime import spans
 from ..compute.train import annealed, train
 from ..neighbors.landmarks import choose_landmarks, extend, interpolate
+from .spread import spread
 
 _PLACERS, _BATCH = 10, 64
-_SMALL, _CROWDING = 1_000, 0.05
 _EQUALS_SHARE = 12  # in a small set, a cell's equals are at most a twelfth of the cells
 _SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
 
@@ -25,7 +25,7 @@ class Recipe:
     equals: int = 15  # a cell's nearest neighbours, up to this many, count as equally near
     tail: float = 0.75  # Q falls as this power of 1 + d²; 0 takes z-scores on the map too
     attraction: float = 2.0  # 1 is the plain KL divergence; more draws each type together
-    room: float = 3.0  # in a small set, cells keep this over the root of their number apart
+    room: float = 0.05  # the share of the map that the cells cover at least, as equal discs
     landmarks: int = 3_000
     steps: int = 400
     rate: float = 0.5
@@ -45,6 +45,8 @@ def lay_out(
     landmarks = choose_landmarks(points, order, recipe.landmarks)
     chosen = landmarks.points[landmarks.index]
     fitted, losses = fit_map(chosen, recipe, np.random.default_rng(seed), device)
+    if recipe.room:
+        fitted = spread(fitted, recipe.room)
     return extend(landmarks, fitted, k=_PLACERS, blend=_on_one_island, device=device)[0], losses
 
 
@@ -87,11 +89,7 @@ def fit_map(
         pull = (target[rows] * scores).sum(dim=1)
         divergence = scores.logsumexp(dim=1) - pull - entropy[rows]
         extra = (1 - recipe.attraction) * pull
-        if recipe.room and len(points) < _SMALL:
-            # Each group of a small set would otherwise shrink to one dot.
-            overlap = (1 - squares * (len(points) / recipe.room**2)).relu()
-            extra = extra + _CROWDING * overlap.square().sum(dim=1)
-        # The extra terms act on the gradient alone, so the value recorded is KL(P||Q).
+        # The extra pull acts on the gradient alone, so the value recorded is KL(P||Q).
         return (divergence + extra - extra.detach()).mean()[None]
 
     losses = train(

@@ -1,0 +1,137 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from planted import blobs, counts
+from scipy.cluster import hierarchy
+
+import scdha_scanpy as sd
+from scdha_scanpy._adata.markers import read_tree
+from scdha_scanpy._core.layout.dendrogram import dendrogram
+
+
+def with_tree(adata, linkage, types):
+    """Give cells whose `label` is "type<leaf>" a clustering with this tree."""
+    adata.obsm["X_dha"] = blobs([adata.n_obs]).obsm["X_dha"]
+    sd.tl.dha_cluster(adata, n_clusters=2)
+    leaves = adata.obs["label"].str.removeprefix("type").astype(int).to_numpy()
+    types = np.array(types, dtype=object)
+    subtypes = (types + "." + pd.Series(types).groupby(types).cumcount().astype(str)).to_numpy()
+    adata.obs["dha_cluster"] = pd.Categorical(types[leaves], list(dict.fromkeys(types)))
+    adata.obs["dha_cluster_fine"] = pd.Categorical.from_codes(leaves, subtypes)
+    tree = {"subtypes": subtypes, "types": types, "sizes": np.bincount(leaves), "type_level": 1.5}
+    tree |= {"linkage": np.array(linkage, float), "support": np.linspace(0.5, 1, len(linkage))}
+    adata.uns["dha_cluster"]["tree"] = tree
+    return adata
+
+
+@pytest.fixture
+def cells():
+    """Types 0 and 1 are subtypes, which share Gene0 to Gene4. The tree's order is 2, 0, 1."""
+    adata = counts()
+    values = adata.X.toarray()
+    family = (adata.obs["label"] != "type2").to_numpy()
+    values[:, :5] = np.random.default_rng(0).poisson(40, (180, 5)) * family[:, None]
+    adata.X = values
+    return with_tree(adata, [[0, 1, 1, 2], [2, 3, 2, 3]], ["0", "0", "1"])
+
+
+def texts(artists):
+    return [artist.get_text() for artist in artists]
+
+
+def numbers(genes):
+    return {int(gene[4:]) for gene in genes}
+
+
+@pytest.mark.parametrize("leaves", [2, 3, 30])
+def test_the_geometry_is_scipys(leaves):
+    linkage = hierarchy.linkage(np.random.default_rng(0).normal(size=(leaves, 3)), "average")
+    shape, theirs = dendrogram(linkage), hierarchy.dendrogram(linkage, no_plot=True)
+    assert list(shape.order) == theirs["leaves"]
+    expected = np.stack([theirs["dcoord"], (np.array(theirs["icoord"]) - 5) / 10], axis=-1)
+    np.testing.assert_allclose(shape.elbows, expected[np.argsort(expected[:, 1, 0])])
+    np.testing.assert_array_equal(shape.members[leaves:].sum(axis=1), linkage[:, 3])
+
+
+@pytest.mark.parametrize("groupby", ["dha_cluster", "dha_cluster_fine", "label"])
+def test_each_split_has_the_genes_of_its_sides(cells, groupby):
+    sd.tl.dha_markers(cells, groupby)
+    (first, second), (outgroup, family) = read_tree(cells).genes.values()
+    assert numbers(first) == set(range(5, 15))
+    assert numbers(second) < set(range(15, 30))
+    assert numbers(outgroup) < set(range(30, 45))
+    assert numbers(family[:5]) == set(range(5))
+
+
+def test_the_tree_shows_both_levels_sizes_genes_and_names(cells):
+    sd.tl.dha_markers(cells)
+    sd.tl.dha_annotate(cells, {"T": ["Gene0", "Gene1"], "B": ["Gene30"]})
+    ax = sd.pl.dha_tree(cells, show=False)
+    row_of = {text.get_text(): text.get_position()[1] for text in ax.texts}
+    assert [row_of[name] for name in ("1.0", "30", "0.0", "90", "0.1", "60")] == [0, 0, 1, 1, 2, 2]
+    assert (row_of["1: B"], row_of["0: T"]) == (0, 1.5)
+    for genes, row in zip(read_tree(cells).genes[0], (1, 2), strict=True):
+        assert abs(row_of[genes[0]] - row) < 0.3
+    assert [len(line.get_xdata()) for line in ax.lines] == [1, 0, 1]
+
+
+def test_renamed_clusters_show_everywhere(cells):
+    sd.tl.dha_markers(cells)
+    cells.uns["dha_cluster"]["agreement"]["clusters"] = np.array(["0", "1"], dtype=object)
+    cells.obs["dha_cluster"] = cells.obs["dha_cluster"].map({"0": "T $", "1": "B"}).astype(str)
+    cells.rename_categories("dha_cluster_fine", ["naive", "memory", "plasma"])
+    drawn = set(texts(sd.pl.dha_tree(cells, show=False).texts))
+    assert {r"T \$", "B", "naive", "memory", "plasma", read_tree(cells).genes[0][0][0]} <= drawn
+    assert texts(sd.pl.dha_markers(cells, show=False).get_yticklabels()) == ["B", r"T \$"]
+    assert texts(sd.pl.dha_agreement(cells, show=False).get_xticklabels()) == [r"T \$", "B"]
+
+
+def test_genes_of_another_tree_are_not_drawn(cells):
+    sd.tl.dha_markers(cells)
+    cells.uns["dha_cluster"]["tree"]["linkage"][0, :2] = 1, 0
+    assert not read_tree(cells).genes
+
+
+def test_dots_follow_the_tree_and_hold_shares_and_means(cells, tmp_path):
+    sd.tl.dha_markers(cells, "label")
+    cells.var["symbol"] = cells.var_names.str.lower()
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    lazy = ad.experimental.read_lazy(tmp_path / "cells.h5ad")
+    ax = sd.pl.dha_markers(lazy, 2, scale=False, gene_symbols="symbol", show=False)
+    rows, genes = texts(ax.get_yticklabels()), [g.title() for g in texts(ax.get_xticklabels())]
+    assert rows == ["type2", "type0", "type1"]
+    assert [int(gene[4:]) // 15 for gene in genes] == [2, 2, 0, 0, 1, 1]
+    totals = cells.X.sum(axis=1)
+    logs = np.log1p(cells.to_df()[genes].div(totals, axis=0) * np.median(totals))
+    dots, label = ax.collections[-1], cells.obs["label"].astype(str)
+    means, shares = (part.groupby(label).mean().loc[rows] for part in (logs, logs > 0))
+    np.testing.assert_allclose(dots.get_array(), means.to_numpy().ravel(), atol=0.01)
+    areas = dots.get_sizes() / dots.get_sizes().max()
+    np.testing.assert_allclose(areas, shares.to_numpy().ravel(), atol=1e-5)
+    assert "Gene0" not in texts(sd.pl.dha_tree(lazy, gene_symbols="symbol", show=False).texts)
+
+
+@pytest.mark.parametrize("plot", [sd.pl.dha_tree, sd.pl.dha_markers])
+def test_no_labels_overlap_with_fifty_clusters(plot):
+    linkage = hierarchy.linkage(np.random.default_rng(0).normal(size=(50, 4)), "average")
+    types = hierarchy.fcluster(linkage, 20, "maxclust").astype(str)
+    adata = with_tree(counts([8] * 50, markers=3), linkage, types)
+    sd.tl.dha_markers(adata, "dha_cluster_fine")
+    ax = plot(adata, show=False)
+    ax.figure.draw_without_rendering()
+    labels = ax.texts if plot is sd.pl.dha_tree else ax.get_xticklabels() + ax.get_yticklabels()
+    boxes = [label.get_window_extent() for label in labels]
+    assert len(boxes) >= 100
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert all(ax.figure.bbox.count_contains(box.padded(-0.5).corners()) == 4 for box in boxes)
+
+
+def test_a_tree_of_one_cluster_is_drawn_and_a_missing_one_names_the_remedy():
+    adata = with_tree(counts([30]), np.empty((0, 4)), ["0"])
+    assert {"0.0", "30", "0"} <= set(texts(sd.pl.dha_tree(adata, show=False).texts))
+    del adata.uns["dha_cluster"]["tree"]
+    with pytest.raises(ValueError, match=r"Run `tl\.dha_cluster` again"):
+        sd.pl.dha_tree(adata)
+    with pytest.raises(KeyError, match=r"Run `tl\.dha_markers` first"):
+        sd.pl.dha_markers(adata)
