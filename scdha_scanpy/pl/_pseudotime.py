@@ -134,7 +134,7 @@ def dha_fates(
     for panel, name in zip(panels, wanted, strict=True):
         draw_cells(panel, adata, spots, f"Probability of {name}", chances[:, known.index(name)])
         panel.collections[-1].set_clim(0, 1)
-        for branch in filter(lines.__contains__, np.flatnonzero(stored.paths[known.index(name)])):
+        for branch in (branch for branch in lines if stored.paths[known.index(name), branch]):
             _draw_line(panel, *lines[branch], "black", stored.tree["branch"][branch], width=1.2)
         _draw_root(panel, stored, spots)
     return finish(panels, show, return_fig)
