@@ -61,7 +61,7 @@ def cluster(adata: AnnData, options: Namespace) -> Findings:
     summary = f"in {count:,} cluster(s)"
     figures: Figures = {"map": partial(pl.dha, color=_keys.CLUSTER), "evidence": pl.dha_cluster}
     if not 2 <= count <= MAX_GROUPS:
-        return Findings(f"{summary}, so there are no markers to compare", figures)
+        return Findings(f"{summary}, for which no markers or names can be found", figures)
     tl.dha_markers(adata, **genes)
     figures["markers"], tables = pl.dha_markers, {"markers": read_markers(adata)["table"]}
     if fine in adata.obs and count < (subtypes := adata.obs[fine].nunique()) <= MAX_GROUPS:

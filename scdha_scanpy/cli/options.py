@@ -64,6 +64,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     def command(name: str, summary: str) -> Callable[..., Any]:
         sub = commands.add_parser(name, parents=[_shared()], help=summary, description=summary)
         sub.set_defaults(reference=None, reference_obs=None, groupby=None, markers=None)
+        sub.set_defaults(root=[], terminals=None)
         return sub.add_argument
 
     add = command("cluster", "Embed the cells, find their types and marker genes, and map them.")

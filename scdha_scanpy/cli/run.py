@@ -32,6 +32,9 @@ def run(options: Namespace) -> None:
         rows = filled_rows(whole, **reading(options))
         empty = whole.n_obs - len(rows)
         adata = some_cells(whole, rows) if empty else whole
+        for name in [*options.root, *(options.terminals or ())] if empty else ():
+            if name in whole.obs_names and name not in adata.obs_names:
+                raise ValueError(f"The cell {name!r} is empty, so it has no place. Name another.")
         earlier = dict(adata.uns)
         with _noting_warnings(notes):
             findings = COMMANDS[options.command](adata, options)

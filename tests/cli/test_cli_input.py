@@ -239,6 +239,14 @@ def test_empty_cells_keep_their_rows_unassigned(tmp_path, monkeypatch, capsys, s
     assert ari(filled) == 1
 
 
+def test_an_empty_cell_cannot_be_the_root(tmp_path, capsys):
+    adata = counts()
+    adata.X.data[: adata.X.indptr[1]] = 0
+    adata.write_h5ad(path := tmp_path / "in.h5ad")
+    assert main(["pseudotime", str(path), "--root", "cell0_0", "-o", str(tmp_path / "o.h5ad")]) == 1
+    assert "'cell0_0' is empty" in capsys.readouterr().err
+
+
 @pytest.mark.usefixtures("brief_training")
 def test_transform_threads_quiet_and_two_batch_columns(tmp_path, monkeypatch, capsys):
     adata, layout, workers = counts(), sd.tl.dha_layout, []
