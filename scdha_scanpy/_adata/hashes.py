@@ -15,6 +15,8 @@ MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing: 2**64 over the 
 
 def as_rows(values: Any) -> np.ndarray:
     """An entry of `obsm` or a column of `obs` as a 2-D array in memory."""
+    if isinstance(values, pd.DataFrame) and all(kind.kind in "biuf" for kind in values.dtypes):
+        values = values.to_numpy(np.float32, na_value=np.nan)  # nullable columns would be objects
     array = np.asarray(values.toarray() if sparse.issparse(values) else values)
     return array.reshape(len(array), -1)
 

@@ -37,8 +37,10 @@ def provenance_of(adata: AnnData, name: str) -> Mapping[str, Any]:
     record = adata.uns.get(name)
     if not isinstance(record, Mapping):
         return {}
-    found = loaded(record.get("provenance") or version_0_2(str(name), record))
-    return found if isinstance(found, Mapping) and {"tool", "key", "fields"} <= set(found) else {}
+    found = record.get("provenance")
+    found = loaded(found if isinstance(found, Mapping) else version_0_2(str(name), record) or {})
+    ours = {"key", "fields"} <= set(found) and str(found.get("tool")).startswith(("pp.", "tl."))
+    return found if ours else {}
 
 
 def results(adata: AnnData) -> dict[str, Mapping[str, Any]]:

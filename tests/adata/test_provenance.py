@@ -2,6 +2,7 @@
 
 import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
 from planted import counts
 
@@ -24,6 +25,14 @@ def test_a_tag_follows_its_row_and_notices_any_value():
         changed = points[:50].copy()
         changed[:, column] = np.nextafter(changed[:, column], np.float32(9))
         assert (row_tags(changed) != tags[:50]).all()
+
+
+@pytest.mark.parametrize("own", [np.arange(3), "lab", {"tool": "mine", "key": 1, "fields": 3}])
+def test_the_users_own_provenance_entries_are_not_taken_for_ours(own):
+    adata = counts()
+    adata.uns["notes"] = {"provenance": own}
+    sd.pp.zscore_rows(adata)
+    assert list(results(adata)) == ["zscore"]
 
 
 def test_counts_are_kept_even_when_no_layer_would_be_written():
@@ -132,6 +141,13 @@ def test_projections_join_only_if_they_share_a_reference(embedded, uns_merge):
     sd.tl.dha_project(second, sd.tl.dha_embed(counts(), rng=1, copy=True))
     with pytest.raises(ValueError, match="different models"):
         sd.pp.dha_neighbors(ad.concat([first, second], uns_merge=uns_merge), use_rep="X_dha_ref")
+
+
+def test_a_table_of_nullable_numbers_is_an_embedding(embedded):
+    table = pd.DataFrame(embedded.obsm["X_dha"][:, :5], embedded.obs_names).astype("Float32")
+    embedded.obsm["table"], embedded.obsm["plain"] = table, table.to_numpy(np.float32)
+    graphs = [sd.pp.dha_neighbors(embedded, use_rep=rep, copy=True) for rep in ("table", "plain")]
+    assert (graphs[0].obsp["distances"] != graphs[1].obsp["distances"]).nnz == 0
 
 
 def test_a_lazy_file_is_drawn_in_its_stored_colours(embedded, tmp_path):
