@@ -7,7 +7,7 @@ from shapes import REP, fork, wrap
 import scdha_scanpy as sd
 from scdha_scanpy._core.trajectory.branches import grow_tree
 from scdha_scanpy._core.trajectory.lineages import trace
-from scdha_scanpy._core.trajectory.walk import forward_walk
+from scdha_scanpy._core.trajectory.walk import _FATE_DRIFT, forward_walk
 
 TIME, BRANCH, FATES = "dha_pseudotime", "dha_pseudotime_branch", "dha_pseudotime_fates"
 
@@ -63,7 +63,7 @@ def test_absorption_matches_walkers():
     points = rng.random((60, 2)).astype(np.float32)
     walk = forward_walk(points, points[:, 0], points[:, 0] < 0.1)
     states = [(points[:, 0] > 0.7) & side for side in (points[:, 1] < 0.5, points[:, 1] >= 0.5)]
-    odds, place = walk.transitions.toarray().cumsum(axis=1), np.full(4000, points[:, 0].argmin())
+    odds, place = walk.transitions(_FATE_DRIFT).toarray().cumsum(axis=1), np.full(4000, points[:, 0].argmin())
     while (moving := points[place, 0] <= 0.7).any():
         place[moving] = (rng.random((moving.sum(), 1)) < odds[place[moving]]).argmax(axis=1)
     chances = walk.absorption(states)[points[:, 0].argmin()]
@@ -74,9 +74,9 @@ def test_a_rare_fate_does_not_empty_the_trunk():
     fates = np.array(
         [[0.9, 0.08, 0.02], [0.85, 0.1, 0.05], [0, 0.8, 0.2], [0, 1, 0], [0.1, 0, 0.9]]
     )
-    tree = grow_tree(fates, fates[0], least=1)
+    tree, codes = grow_tree(fates, np.arange(5), least=1)
     assert list(tree.parents) == [-1, 0, 0, 1, 1]
-    assert list(tree.assign(fates)) == [0, 0, 1, 3, 4]
+    assert list(codes) == [0, 0, 1, 3, 4]
 
 
 @pytest.mark.parametrize("seed", range(3))

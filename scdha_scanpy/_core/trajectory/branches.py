@@ -5,7 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-_OPEN = 0.5  # a fate is open to a cell that keeps this share of the root's chance of reaching it
+# Sister lineages still overlap just past their fork, so the chances have barely begun to move.
+_LOST = 0.25  # a cell is past a fork once it has lost this share of its chance of the other arm
 
 Clade = frozenset[int]
 
@@ -16,18 +17,6 @@ class Tree:
 
     parents: np.ndarray  # -1 for the trunk
     leads_to: np.ndarray  # branches by fates: whether the fate lies ahead
-    prior: np.ndarray  # the root's chance of each fate
-
-    def assign(self, fates: np.ndarray) -> np.ndarray:
-        """Each cell's branch: it takes an arm of a fork once every other arm is closed to it."""
-        kept = (fates @ self.leads_to.T) / (self.leads_to @ self.prior)
-        codes = np.zeros(len(fates), np.intp)
-        for fork in np.unique(self.parents[1:]):
-            arms, cells = np.flatnonzero(self.parents == fork), np.flatnonzero(codes == fork)
-            here = kept[np.ix_(cells, arms)]
-            decided = np.sort(here, axis=1)[:, -2] < _OPEN * kept[cells, fork]
-            codes[cells[decided]] = arms[here[decided].argmax(axis=1)]
-        return codes
 
     def forks_among(self, found: np.ndarray) -> np.ndarray:
         """For each branch, whether the fates `found` lie both on it and on one of its sisters."""
@@ -35,36 +24,48 @@ class Tree:
         return (self.parents < 0) | ((held > 0) & (held < held[self.parents]))
 
 
-def grow_tree(fates: np.ndarray, prior: np.ndarray, least: int) -> Tree:
-    """Join first the fates that stay open together in most cells, since they part last.
+def grow_tree(fates: np.ndarray, clock: np.ndarray, least: int) -> tuple[Tree, np.ndarray]:
+    """The tree, and each cell's branch. `clock` is 0 in the root state.
 
     Two forks with fewer than `least` cells between them are one fork.
     """
+    arms = _joins(fates / fates[clock == 0].mean(axis=0))
+    whole = frozenset(range(fates.shape[1]))
+    held = {whole: np.argsort(clock, kind="stable")}  # each clade's cells, earliest first
+    for clade, (one, other) in reversed(arms.items()):
+        cells = held[clade]
+        first, second = (fates[np.ix_(cells, list(arm))].sum(axis=1) for arm in (one, other))
+        share = first / (first + second)
+        before = share[: max(least, (clock[cells] == 0).sum())].mean() if len(cells) else 0.5
+        past = clock[cells] > 0
+        to_one = past & (share > max(0.5, before + _LOST * (1 - before)))
+        to_other = past & (share < min(0.5, before - _LOST * before))
+        held |= {one: cells[to_one], other: cells[to_other], clade: cells[~(to_one | to_other)]}
 
-    def still_open(clade: Clade) -> np.ndarray:
-        return (fates[:, list(clade)].sum(axis=1) / prior[list(clade)].sum()).clip(max=1)
+    kept = [clade for clade in held if len(held[clade]) >= least or len(clade) in (1, len(whole))]
+    kept.sort(key=lambda clade: (-len(clade), min(clade)))
+    codes = np.empty(len(fates), np.intp)
+    for clade, cells in held.items():
+        codes[cells] = max(place for place, above in enumerate(kept) if clade <= above)
+    parents = [
+        max((place for place, above in enumerate(kept) if clade < above), default=-1)
+        for clade in kept
+    ]
+    leads_to = [[fate in clade for fate in sorted(whole)] for clade in kept]
+    return Tree(np.array(parents), np.array(leads_to)), codes
 
-    clades = [frozenset([fate]) for fate in range(len(prior))]
-    loose = {clade: still_open(clade) for clade in clades}
+
+def _joins(relative: np.ndarray) -> dict[Clade, tuple[Clade, Clade]]:
+    """Join first the fates that stay open together in most cells, since they part last.
+
+    `relative` has each cell's chance of each fate, as a multiple of the root's.
+    """
+    loose = {frozenset([fate]): still_open for fate, still_open in enumerate(relative.T.clip(max=1))}
+    arms = {}
     while len(loose) > 1:
         one, other = max(
-            combinations(loose, 2),
-            key=lambda pair: np.minimum(loose[pair[0]], loose[pair[1]]).sum(),
+            combinations(loose, 2), key=lambda two: np.minimum(loose[two[0]], loose[two[1]]).sum()
         )
-        del loose[one], loose[other]
-        loose[one | other] = still_open(one | other)
-        clades.append(one | other)
-    clades.sort(key=lambda clade: (-len(clade), min(clade)))
-    held = np.bincount(_nest(clades, prior).assign(fates), minlength=len(clades))
-    kept = (c for c, n in zip(clades, held, strict=True) if n >= least or len(c) in (1, len(prior)))
-    return _nest(list(kept), prior)
-
-
-def _nest(clades: list[Clade], prior: np.ndarray) -> Tree:
-    """The tree of `clades`, which are sorted from the largest."""
-    parents = [
-        max((place for place, above in enumerate(clades) if clade < above), default=-1)
-        for clade in clades
-    ]
-    leads_to = [[fate in clade for fate in range(len(prior))] for clade in clades]
-    return Tree(np.array(parents), np.array(leads_to), prior)
+        loose[one | other] = np.maximum(loose.pop(one), loose.pop(other))
+        arms[one | other] = one, other
+    return arms

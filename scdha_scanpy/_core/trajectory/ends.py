@@ -8,7 +8,8 @@ from scipy.sparse.linalg import eigsh
 from .walk import Walk, state_of
 
 MOST_ENDS = 30
-_DWELL = 2.0  # lengths of the trajectory for which an end state holds a walker, at least
+_DRIFT = 3  # odds of 4 to 1 for a usual step forward, which sweep walkers out of mere bulges
+_DWELL = 3  # lengths of the trajectory for which an end state holds a walker, at least
 
 
 def find_ends(walk: Walk) -> list[np.ndarray]:
@@ -56,7 +57,7 @@ def _traps(walk: Walk) -> list[np.ndarray]:
 
     The leading eigenvector shows where the last walkers linger, and its value for how long.
     """
-    steps = walk.transitions
+    steps = walk.transitions(_DRIFT)
     symmetric = steps.multiply(steps.T).sqrt()  # same eigenvalues, as the walk is reversible
     free = ~walk.start
     traps: list[np.ndarray] = []

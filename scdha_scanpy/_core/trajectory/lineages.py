@@ -54,8 +54,7 @@ def trace(
     arrives = reached.sum(axis=1)
     fates = reached / arrives[:, None]
     # Each of two forks blurs the probabilities over a neighbourhood.
-    tree = grow_tree(fates, fates[walk.start].mean(axis=0), least=2 * walk.neighbors.shape[1])
-    codes = tree.assign(fates)
+    tree, codes = grow_tree(fates, walk.clock, least=2 * walk.neighbors.shape[1])
     if terminals is not None:
         codes[arrives < arrives[walk.start].mean() / 2] = -1
     codes[walk.start] = 0

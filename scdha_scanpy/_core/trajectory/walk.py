@@ -13,8 +13,10 @@ from ..neighbors.search import nearest
 
 _LEAST_NEIGHBORS = 10  # with fewer, the cells of one embryo or plate close up into an island
 _TIME_SPREAD = 0.5  # of pseudotime as one more coordinate, where the embedding's spread is 1
-_SURVIVAL = 0.8  # of a step, for the clock's walker: the clock then rises by about 2/3 a step
-_DRIFT = 2  # a step's odds grow by exp(_DRIFT x the clock's rise): about 4 to 1 for a usual step
+_SURVIVAL = 0.9  # of a step, for the clock's walker: the clock then rises by about 0.45 a step
+# A step's odds grow by exp(drift x the clock's rise): here, 2 to 1 for a usual step forward.
+# With much more, the latest end state would draw walkers out of its sisters' branches.
+_FATE_DRIFT = 1.5
 _PATIENCE = 10  # lengths of the trajectory, after which a walker that is stuck gives up
 
 
@@ -36,16 +38,15 @@ class Walk:
         step = np.sqrt(np.average(np.square(self._rises), weights=self.graph.data))
         return max(1, float(self.clock.max() / (step or 1)))
 
-    @cached_property
-    def transitions(self) -> sparse.csr_array:
+    def transitions(self, drift: float) -> sparse.csr_array:
         """The chance of each step. The walk is reversible: the clock acts as a potential."""
-        return _stochastic(self.graph, np.exp(_DRIFT * self._rises))
+        return _stochastic(self.graph, np.exp(drift * self._rises))
 
     def absorption(self, states: list[np.ndarray]) -> np.ndarray:
         """Cells by `states`: the chance that a walk from the cell reaches that state first."""
         targets = np.column_stack(states).astype(float)
         moving = (1 - 1 / (_PATIENCE * self.length)) * ~targets.any(axis=1)
-        system = sparse.eye_array(len(targets)) - sparse.diags_array(moving) @ self.transitions
+        system = sparse.eye_array(len(targets)) - sparse.diags_array(moving) @ self.transitions(_FATE_DRIFT)
         # Diagonally dominant: it needs no pivoting, so the ordering can keep the factors sparse.
         factors = splu(system.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
         return factors.solve(targets).clip(np.finfo(float).tiny)
