@@ -63,7 +63,10 @@ def test_absorption_matches_walkers():
     points = rng.random((60, 2)).astype(np.float32)
     walk = forward_walk(points, points[:, 0], points[:, 0] < 0.1)
     states = [(points[:, 0] > 0.7) & side for side in (points[:, 1] < 0.5, points[:, 1] >= 0.5)]
-    odds, place = walk.transitions(_FATE_DRIFT).toarray().cumsum(axis=1), np.full(4000, points[:, 0].argmin())
+    odds, place = (
+        walk.transitions(_FATE_DRIFT).toarray().cumsum(axis=1),
+        np.full(4000, points[:, 0].argmin()),
+    )
     while (moving := points[place, 0] <= 0.7).any():
         place[moving] = (rng.random((moving.sum(), 1)) < odds[place[moving]]).argmax(axis=1)
     chances = walk.absorption(states)[points[:, 0].argmin()]
@@ -79,11 +82,11 @@ def test_a_rare_fate_does_not_empty_the_trunk():
     assert list(codes) == [0, 0, 1, 3, 4]
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_thick_line_and_separate_stages_are_one_lineage(seed):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("width", [3, 10, 30])
+def test_a_thick_line_and_separate_stages_are_one_lineage(width):
+    rng = np.random.default_rng(0)
     for time in (np.sort(rng.uniform(0, 20, 600)), np.repeat([0, 12, 24, 36], 150)):
-        adata = wrap(rng.normal(size=(600, 15)) + time[:, None] * np.eye(15)[0])
+        adata = wrap(rng.normal(size=(600, width)) + time[:, None] * np.eye(width)[0])
         sd.tl.dha_pseudotime(adata, "c0", **REP)
         assert set(adata.obs[BRANCH]) == {"trunk"}
         assert time[int(adata.uns[TIME]["fates"]["cell"][0][1:])] > 0.85 * time.max()

@@ -34,13 +34,13 @@ class Backbone:
         return np.where(self.edge[cells, None] == self.edge, direct, found)
 
 
-def split(points: np.ndarray, k: int, rng: np.random.Generator, starts: int = 1) -> np.ndarray:
+def split(points: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     """Each cell's group, from 0 with none empty: `k` groups, or fewer if cells are duplicates."""
     # Rounded, so that every cell counted as distinct is distinct to k-means too.
     unique = len(np.unique(points[:, :_TELLING].round(4), axis=0))
     if unique == 1:
         return np.arange(len(points)) % 2
-    return np.unique(kmeans(points, min(k, unique), rng, starts).labels_, return_inverse=True)[1]
+    return np.unique(kmeans(points, min(k, unique), rng).labels_, return_inverse=True)[1]
 
 
 def scatter(points: np.ndarray, groups: np.ndarray) -> float:

@@ -60,7 +60,9 @@ def _joins(relative: np.ndarray) -> dict[Clade, tuple[Clade, Clade]]:
 
     `relative` has each cell's chance of each fate, as a multiple of the root's.
     """
-    loose = {frozenset([fate]): still_open for fate, still_open in enumerate(relative.T.clip(max=1))}
+    loose = {
+        frozenset([fate]): still_open for fate, still_open in enumerate(relative.T.clip(max=1))
+    }
     arms = {}
     while len(loose) > 1:
         one, other = max(

@@ -10,6 +10,7 @@ from .walk import Walk, state_of
 MOST_ENDS = 30
 _DRIFT = 3  # odds of 4 to 1 for a usual step forward, which sweep walkers out of mere bulges
 _DWELL = 3  # lengths of the trajectory for which an end state holds a walker, at least
+_APART = 1 / 3  # from the way to any later end, at least, where the embedding's spread is 1
 
 
 def find_ends(walk: Walk) -> list[np.ndarray]:
@@ -29,7 +30,7 @@ def find_ends(walk: Walk) -> list[np.ndarray]:
     for trap in traps:
         squares = np.square(smooth - walk.points[trap].mean(axis=0)).sum(axis=1)
         # Cells before a gap or a bottleneck hold walkers too, but lie on the way to a later end.
-        if not (squares[passed] <= walk.points[trap].var(axis=0).sum()).any():
+        if not (squares[passed] <= max(walk.points[trap].var(axis=0).sum(), _APART**2)).any():
             ends.append(trap)
             cell = squares.argmin()
             while cell >= 0:

@@ -15,7 +15,8 @@ from .pseudotime import ROOTS, order_cells
 from .walk import Walk, forward_walk
 
 _LANDMARKS = 4_000
-_RESAMPLES, _RESAMPLED_SHARE = 4, 0.8  # stand in for the members where there is no ensemble
+_REPEATS = 4  # of the search for end states, at least; one for each member
+_REPEATED_SHARE = 0.8  # of the cells, in each
 _EARLY = 0.05  # the quantile of a branch's pseudotime that is given as its start
 
 
@@ -29,7 +30,7 @@ class Lineages:
     tree: Tree
     starts: np.ndarray  # the pseudotime at which each branch begins
     gaps: np.ndarray  # whether it leads across a gap with no cells
-    support: np.ndarray  # the share of the members that find it
+    support: np.ndarray  # the share of the repeats that find it
 
 
 def trace(
@@ -109,21 +110,22 @@ def _support(
     is_root: np.ndarray,
     seed: int,
 ) -> np.ndarray:
-    """For each branch, the share of members whose own end states show its fork."""
-    trials = [(member, np.arange(len(times))) for member in members]
-    if len(members) == 1:
-        draws = np.random.default_rng(seed).random((_RESAMPLES, len(times))) < _RESAMPLED_SHARE
-        draws[:, :2] = draws[:, is_root] = True  # a walk needs its root and a neighbour
-        trials = [(members[0], np.flatnonzero(drawn)) for drawn in draws]
+    """For each branch, the share of repeats whose own end states show its fork.
 
-    def forks(trial: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        member, cells = trial
+    Each repeat has one member's coordinates and a random part of the cells.
+    """
+    views = members * -(-_REPEATS // len(members))
+    draws = np.random.default_rng(seed).random((len(views), len(times))) < _REPEATED_SHARE
+    draws[:, :2] = draws[:, is_root] = True  # a walk needs its root and a neighbour
+
+    def forks(repeat: int) -> np.ndarray:
+        member, cells = views[repeat], np.flatnonzero(draws[repeat])
         ends = find_ends(forward_walk(member[cells], times[cells], is_root[cells]))
         return tree.forks_among(
             np.unique([fates[cells[end]].mean(axis=0).argmax() for end in ends])
         )
 
-    return np.mean(list(parallel(forks, trials)), axis=0)
+    return np.mean(list(parallel(forks, range(len(views)))), axis=0)
 
 
 def _gaps(walk: Walk, tree: Tree, on: list[np.ndarray]) -> np.ndarray:

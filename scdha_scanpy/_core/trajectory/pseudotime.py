@@ -1,6 +1,7 @@
 """Distance from a root along spanning trees, averaged over members and over numbers of nodes."""
 
 import numpy as np
+from scipy.optimize import isotonic_regression
 
 from ..compute.runtime import parallel
 from ..neighbors.graph import group_means
@@ -11,8 +12,10 @@ ROOTS = 100  # cells of a root group that are tried as the start
 _COMPANY = 15  # neighbours that show whether a root is typical of its group
 _VIEWS = 6  # with fewer members than this, each is split several times
 _NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
+# A path gains length from every turn, also between cells that are no farther from the root than
+# before. So this share of the scale follows the straight distance from the root.
+_DIRECT_SHARE = 0.25
 _FINER = np.linspace(1, 1.5, 5)  # the trees' sizes, relative to `count_nodes`
-_STARTS = 3  # of k-means, whose poor optima cut across stages
 
 
 def order_cells(
@@ -25,7 +28,7 @@ def order_cells(
 
     def grow(job: tuple[int, int]) -> Backbone:
         view, k = job
-        groups = split(views[view], k, np.random.default_rng([seed, *job]), _STARTS)
+        groups = split(views[view], k, np.random.default_rng([seed, *job]))
         return span(views[view], group_means(views[view], groups))
 
     jobs = [(view, round(nodes * finer)) for view in range(len(views)) for finer in _FINER]
@@ -34,7 +37,17 @@ def order_cells(
         found = tree.distances(roots)
         table += found / (found.mean() or 1)
     first = table.mean(axis=1).argmax()
-    return table[first] / (table[first].max() or 1), int(roots[first])
+    direct = np.linalg.norm(points - points[roots[first]], axis=1)
+    return _rescaled(table[first], direct), int(roots[first])
+
+
+def _rescaled(along: np.ndarray, direct: np.ndarray) -> np.ndarray:
+    """`along` from 0 to 1, moved towards its isotonic fit to `direct`. The order stays."""
+    times, place, counts = np.unique(along, return_inverse=True, return_counts=True)
+    fitted = isotonic_regression(np.bincount(place, direct) / counts, weights=counts).x
+    times, fitted = ((values - values[0]) / (np.ptp(values) or 1) for values in (times, fitted))
+    mixed = (1 - _DIRECT_SHARE) * times + _DIRECT_SHARE * fitted
+    return mixed[place] / (mixed[-1] or 1)
 
 
 def count_nodes(points: np.ndarray, rng: np.random.Generator) -> int:

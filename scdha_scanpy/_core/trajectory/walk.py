@@ -46,7 +46,9 @@ class Walk:
         """Cells by `states`: the chance that a walk from the cell reaches that state first."""
         targets = np.column_stack(states).astype(float)
         moving = (1 - 1 / (_PATIENCE * self.length)) * ~targets.any(axis=1)
-        system = sparse.eye_array(len(targets)) - sparse.diags_array(moving) @ self.transitions(_FATE_DRIFT)
+        system = sparse.eye_array(len(targets)) - sparse.diags_array(moving) @ self.transitions(
+            _FATE_DRIFT
+        )
         # Diagonally dominant: it needs no pivoting, so the ordering can keep the factors sparse.
         factors = splu(system.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})
         return factors.solve(targets).clip(np.finfo(float).tiny)
