@@ -7,12 +7,13 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 _STONES = 300  # cells of a branch through which its line is routed
-_CROWD = 0.1  # the share of them over which each is averaged, which pulls it to the middle
+_GROUND = 10_000  # cells of a branch and its parent that show where a line has some under it
+_CROWD = 0.1  # the share of them whose median replaces each, which pulls it to the middle
 _TIP = 0.15  # the share of them, earliest or latest, that marks where a branch begins or ends
 _TIME_WIDTHS = 2  # widths of the map that the whole of pseudotime counts for
 _POINTS = 100  # in a line
-_SMOOTHING = 0.025  # of the map's width
-_GAP = 0.03  # of the map's width: a line farther than this from all cells crosses a gap
+_SMOOTHING = 0.015  # of the map's width
+_GAP = 0.03  # of the map's width: a line farther than this from those cells crosses a gap
 
 
 def branch_lines(
@@ -30,40 +31,39 @@ def branch_lines(
     width = float(np.ptp(spots[codes >= 0], axis=0).max()) or 1
     # Time is a third coordinate, or a line would skip stages that the map puts out of its way.
     places = np.column_stack([spots, _TIME_WIDTHS * width * times]).astype(float)
-    cells = {int(code): _by_time(places[codes == code]) for code in np.unique(codes[codes >= 0])}
-    stones = {branch: _crowded(own) for branch, own in cells.items()}
+    cells = {int(code): places[codes == code] for code in np.unique(codes[codes >= 0])}
+    stones = {branch: _crowded(_by_time(own, _STONES)) for branch, own in cells.items()}
     entries = {branch: _medoid(own[: _tip(own)]) for branch, own in stones.items()}
-    under = KDTree(np.vstack(list(cells.values()))[:, :2])
     lines: dict[int, np.ndarray] = {}
+    drawn = {}
     for branch, own in stones.items():
-        start, parent = entries[branch], parents[branch]
+        start, ground, parent = entries[branch], cells[branch], parents[branch]
         while parent >= 0 and parent not in lines:
             parent = parents[parent]
         if parent >= 0:
-            start = _nearest(lines[parent], start)
+            start = _nearest(lines[parent], _nearest(stones[parent], start))
+            ground = np.vstack([ground, cells[parent]])
         elif branch == 0 and (times == 0).any():
             start = places[np.argmax(times == 0)]
         stop = places[ends[branch]] if branch in ends else _medoid(own[-_tip(own) :])
         arms = [entries[arm] for arm in entries if parents[arm] == branch and not gaps[arm]]
-        if arms:  # it runs as far as the arm that leaves it last
-            joints = np.array([_nearest(own, arm) for arm in arms])
-            stop = joints[joints[:, 2].argmax()]
+        if arms:  # it forks where its arms are nearest
+            stop = own[cdist(own[:, :2], np.array(arms)[:, :2]).sum(axis=1).argmin()]
         lines[branch] = _smoothed(_route(start, own, stop), _SMOOTHING * width)
-    return {
-        branch: (line[:, :2], under.query(line[:, :2])[0] <= _GAP * width)
-        for branch, line in lines.items()
-    }
+        clearance = KDTree(_by_time(ground, _GROUND)[:, :2]).query(lines[branch][:, :2])[0]
+        drawn[branch] = lines[branch][:, :2], clearance <= _GAP * width
+    return drawn
 
 
-def _by_time(places: np.ndarray) -> np.ndarray:
-    """At most `_STONES` of the cells, evenly spread over their order in time."""
+def _by_time(places: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` of the cells, evenly spread over their order in time."""
     order = np.lexsort(places.T)
-    return places[order[np.unique(np.linspace(0, len(order) - 1, _STONES).astype(int))]]
+    return places[order[np.unique(np.linspace(0, len(order) - 1, count).astype(int))]]
 
 
 def _crowded(spots: np.ndarray) -> np.ndarray:
     near = KDTree(spots).query(spots, np.arange(1, int(_CROWD * len(spots)) + 2))[1]
-    return spots[near].mean(axis=1)
+    return np.median(spots[near], axis=1)
 
 
 def _tip(spots: np.ndarray) -> int:
