@@ -119,9 +119,12 @@ def _sentence(adata: AnnData, result: Result) -> str:
 
 def _embedding(adata: AnnData, result: Result) -> str:
     params, genes = result.params, len(result.record["model"]["genes"])
-    # A selection of the same genes is on record unless the analyst fixed them with `mask_var`.
-    selection = read_uns(adata, _keys.gene_filter(result.key)) or {}
-    selected = set(selection.get("genes", ())) == set(result.record["model"]["genes"])
+    selection = _keys.gene_filter(result.key)
+    if "provenance" in result.record:  # which lists no selection if `mask_var` fixed the genes
+        selected = f"uns/{selection}" in list(result.record["provenance"]["fields"])
+    else:
+        stored = (read_uns(adata, selection) or {}).get("genes", ())
+        selected = set(stored) == set(result.record["model"]["genes"])
     chooser = "A non-negative autoencoder" if selected else "The analyst"
     batches = params.get("batch_key")
     return (
