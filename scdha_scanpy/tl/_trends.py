@@ -83,7 +83,8 @@ def dha_trends(
     read = partial(log_values, scaling=source.cells.read.scaling)
     stats = group_stats(source.matrix, read, stretches.codes, len(stretches.time)).genes(columns)
 
-    tables, curves, times = [], [], []
+    tables: list[dict[str, np.ndarray]] = []
+    curves, times = [], []
     with one_thread():
         apart = between(stats, stretches, ends["branch"].to_numpy()) if len(ends) > 1 else None
         for number, (name, path) in enumerate(zip(ends["name"], paths, strict=True)):
@@ -92,18 +93,24 @@ def dha_trends(
             kinds["along"] = trend.scores, np.ptp(trend.curves, axis=1)
             for kind, (scores, change) in kinds.items():
                 best = best_genes(scores[None], n_genes)[1]
-                table = {"lineage": name, "kind": kind, "gene": genes[best], "score": scores[best]}
+                table = {"lineage": np.full(len(best), name, object)}
+                table["kind"] = np.full(len(best), kind, object)
+                table |= {"gene": genes[best], "score": scores[best]}
                 table["log2_fold_change"] = change[best] / np.log(2)
                 table["peak"] = trend.times[trend.curves[best].argmax(axis=1)]
-                tables.append(pd.DataFrame(table))
+                tables.append(table)
                 curves.append(trend.curves[best])
             times.append(trend.times)
 
     record = {
         "params": {**source.params, "key": key, "n_genes": int(n_genes)},
-        "genes": pd.concat(tables, ignore_index=True),
+        "genes": pd.DataFrame(_joined(tables)),
         "curves": np.concatenate(curves),
         "lineages": ends["name"].to_numpy(object),
         "times": np.array(times),
     }
     return target.write(record, reads=[f"obs/{key}", f"obs/{_keys.branch(key)}"], summary=True)
+
+
+def _joined(tables: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {column: np.concatenate([table[column] for table in tables]) for column in tables[0]}
