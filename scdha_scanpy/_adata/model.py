@@ -20,7 +20,7 @@ _FORMAT_1 = (
     *("landmarks", "hidden_weight", "hidden_bias", "mean_weight", "mean_bias"),
 )
 # The arrays of each format, in the order of its checksum. Format 2 also adds "minmax" to "scaling".
-_ARRAYS = {1: _FORMAT_1, 2: (*_FORMAT_1, "skip_weight")}
+_ARRAYS = {1: _FORMAT_1, 2: (*_FORMAT_1, "skip_weight", "view_weight", "view_bias")}
 
 
 @dataclass(frozen=True)
