@@ -85,7 +85,8 @@ def dha_embed(
         The members' latents side by side. Euclidean distance in it ranks as their mean Pearson
         distance does.
     `uns["dha"]`
-        `params`, `losses` and the `model`, which :func:`dha_project` applies to new cells.
+        `params`, `losses` and the `model`, which :func:`dha_project` applies to new cells; and
+        `kept_cells`, a sample of expression that :func:`dha_classify` uses on the saved route.
 
     Examples
     --------
@@ -94,6 +95,7 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
+    from .._adata import kept_cells
     from .._adata.model import pack
     from .._core.embed.model import Encode, encode_all, fit_model
 
@@ -127,6 +129,7 @@ def dha_embed(
         "params": {**source.params, **params, "n_members": len(model.encoder.mean_bias)},
         "losses": losses,
         "model": pack(model, source, selection.genes),
+        kept_cells.KEY: kept_cells.pack_cells(cells, latent),
     }
     return target.write(
         record,

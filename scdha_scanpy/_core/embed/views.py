@@ -25,7 +25,7 @@ class View:
     anchor: float = 0.0  # a constant coordinate, in radii of the data, keeps a cell's length
 
 
-VIEWS = (View(local=True), View(), View(power=1.0), View(power=0.5, anchor=1.5))
+VIEWS = (View(local=True), View(local=True), View(power=1.0), View(power=1.0, anchor=1.5))
 
 
 @dataclass(frozen=True)
