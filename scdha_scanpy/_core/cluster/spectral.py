@@ -1,5 +1,6 @@
 """The paper's clustering: two indices for k, kNN spectral clustering and wMetaC consensus."""
 
+import itertools
 import math
 import warnings
 
@@ -10,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import aslinearoperator, eigsh
 from scipy.spatial.distance import squareform
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import adjusted_rand_score
 
 from ..compute.runtime import parallel
 from ..neighbors.graph import indicator, kmeans, neighbor_matrix, unit_rows
@@ -18,11 +20,12 @@ from ..neighbors.search import nearest
 # The R package's numbers, where the paper gives none.
 _NEIGHBORS = 7  # of each cell, at first
 _SUBSETS, _SUBSET_CELLS = 10, 500  # on which the indices are computed
-_PLAIN_CELLS, _PLAIN_K = 1_000, 5  # below both, k-means runs on the latent itself
+_PLAIN_CELLS, _PLAIN_K = 1_000, 4  # below both, k-means runs on the latent itself (R: k below 5)
 # A k counts only if its eigengap is at least this over k squared. Both indices favour coarse
-# splits, so those must show the clearest gap. 0.03 to 0.08 do equally well on the paper's sets.
+# splits, so those must show the clearest gap.
 _LEAST_GAP = 0.05
 _LEAST_SHARE = 0.02  # nor if another k is over fifty times as clear by that measure
+_STABLE = 0.9  # mean adjusted Rand index between members, from which a partition is reproducible
 _ISLAND_NEIGHBORS = 100  # pieces that this many neighbours do not join are left apart
 _DENSE_CELLS = 600  # up to here, a dense eigensolver is faster than Lanczos
 
@@ -39,14 +42,17 @@ def spectral_consensus(
         draws = _SUBSETS if len(points) > _SUBSET_CELLS else 1
         found = [indices(rng.permutation(points)[:_SUBSET_CELLS], ks, rng) for _ in range(draws)]
         k = n_clusters or min(len(points), float(np.mean([best_k(ks, *one) for one in found])))
-        # The mean of the predictions is seldom whole, so the member votes with both roundings.
         graphs, both = _Graphs(points, math.ceil(k)), (math.floor(k), math.ceil(k))
         partitions = {count: _partition(graphs, count, rng) for count in sorted(set(both))}
         return [partitions[count] for count in both], np.mean(found, axis=0)
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         pairs, found = zip(*parallel(cluster, range(len(members)), "Clustering"), strict=True)
-    labels = np.concatenate(pairs)
+    # The mean of the predictions is seldom whole. It is rounded up if the members then agree;
+    # otherwise both roundings vote, and the coarser wins a tie.
+    coarser, finer = zip(*pairs, strict=True)
+    scores = [adjusted_rand_score(*two) for two in itertools.combinations(finer, 2)]
+    labels = np.array(finer if scores and np.mean(scores) >= _STABLE else coarser + finer)
     k = n_clusters or int(np.mean([len(np.unique(one)) for one in labels]) + 0.5)
     between, rise, _ = np.mean(found, axis=0)
     return wmetac(labels.T, k), {"k": ks, "index_1": between, "index_2": rise}
