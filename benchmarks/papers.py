@@ -22,6 +22,7 @@ from scdha_scanpy._core.cluster.labels import spectral_labels
 
 from . import transfer, waveforms
 from .common import DATA, agreement, load, report, seconds
+from .transfer_pairs import pancreas_pairs
 
 PUBLISHED = {
     "mean ARI": 0.83,
@@ -113,7 +114,7 @@ def main() -> None:
     table_1(ours)
     files = [file for name in PANCREAS if (file := find(name)[0])]
     score = partial(transfer.score, transfer.ours)
-    if accuracy := [score(*sides)["accuracy"] for _, *sides in transfer.pancreas_pairs(files)]:
+    if accuracy := [score(pair)["accuracy"] for pair in pancreas_pairs(files)]:
         ours["mean accuracy of label transfer"] = float(np.mean(accuracy))
         ours["worst accuracy of label transfer"] = min(accuracy)
     title = f"Headline figures (ARI: the whole sets present; transfer: {', '.join(files)})"

@@ -1,6 +1,8 @@
 """Label transfer beside CellTypist, an SVM, ingest and the paper's tree baselines.
 
-python -m benchmarks.transfer [pancreas] [harder] [novelty] [saved] [--ours]
+python -m benchmarks.transfer [pancreas] [harder] [complete] [unknown] [alone] [panels]
+
+`--ours` leaves out the peers, and `--quick` takes one seed.
 """
 
 import itertools
@@ -8,58 +10,32 @@ import logging
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
-from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.metrics import f1_score
 from sklearn.svm import LinearSVC
 
 import scdha_scanpy as sd
+from scdha_scanpy._core.compute.runtime import options
 
-from . import simulate
-from .common import load, report, seconds, sets_for
+from . import transfer_pairs as pairs
+from .common import SEEDS, report
+from .transfer_pairs import Pair
 
-Pair = tuple[str, ad.AnnData, ad.AnnData]  # name, reference, query
-Method = Callable[[ad.AnnData, ad.AnnData], np.ndarray]
-
-
-def pancreas_set(name: str) -> ad.AnnData:
-    """Baron's two kinds of stellate cell are one type in the other sets."""
-    adata = load(name)
-    adata.obs["label"] = adata.obs["label"].str.replace(r".*_stellate", "stellate", regex=True)
-    return adata
+Method = Callable[[ad.AnnData, ad.AnnData], np.ndarray]  # of the reference and the query
+ROUTES = ("joint", "saved")
+UNKNOWN = "Unknown"
+_CELLTYPIST_GENES = 300  # its feature selection refuses data with no more than this
 
 
-def pancreas_pairs(names: list[str] | None = None) -> Iterator[Pair]:
-    sets = {
-        name.split("_")[0]: pancreas_set(name)
-        for name in (sets_for("pancreas") if names is None else names)
-    }
-    for (a, reference), (b, query) in itertools.permutations(sets.items(), 2):
-        if len(reference.var_names.intersection(query.var_names)) >= 100:
-            yield f"{a} > {b}", reference, query
-
-
-def held_out(name: str, column: str) -> Iterator[Pair]:
-    """Each value of a column is labelled from all the others."""
-    adata = load(name)
-    for value in sorted(adata.obs[column].unique()):
-        inside = (adata.obs[column] == value).to_numpy()
-        yield f"{name} > {value}", adata[~inside].copy(), adata[inside].copy()
-
-
-def harder_pairs() -> Iterator[Pair]:
-    mouse, human = pancreas_set("baron_mouse"), pancreas_set("baron_human_quarter")
-    yield from [("mouse > human", mouse, human), ("human > mouse", human, mouse)]
-    yield from held_out("kang_ifnb", "batch")
-
-
-def ours(reference: ad.AnnData, query: ad.AnnData, **options: object) -> np.ndarray:
-    sd.tl.dha_classify(query, reference, "label", **options)
+def ours(reference: ad.AnnData, query: ad.AnnData, **settings: object) -> np.ndarray:
+    sd.tl.dha_classify(query, reference, "label", **settings)
     return query.obs["dha_label"].astype(str).to_numpy()
 
 
@@ -79,13 +55,18 @@ def prepared(reference: ad.AnnData, query: ad.AnnData) -> list[ad.AnnData]:
     return sides
 
 
-def celltypist(reference: ad.AnnData, query: ad.AnnData) -> np.ndarray:
+def celltypist(reference: ad.AnnData, query: ad.AnnData, reject: bool = False) -> np.ndarray:
+    """With `reject`, a cell that no type claims at a probability of 0.5 is unknown."""
     import celltypist
 
     logging.getLogger("celltypist.logger").setLevel(logging.ERROR)
     reference, query = prepared(reference, query)
-    model = celltypist.train(reference, "label", check_expression=False)
-    return celltypist.annotate(query, model).predicted_labels["predicted_labels"].to_numpy()
+    select = reference.n_vars > _CELLTYPIST_GENES
+    model = celltypist.train(reference, "label", check_expression=False, feature_selection=select)
+    found = celltypist.annotate(query, model, mode="prob match" if reject else "best match")
+    # Where it gives several labels, the likeliest counts.
+    best = found.probability_matrix.idxmax(axis=1)
+    return best.mask(found.predicted_labels["predicted_labels"] == "Unassigned", UNKNOWN).to_numpy()
 
 
 def ingest(reference: ad.AnnData, query: ad.AnnData) -> np.ndarray:
@@ -110,7 +91,8 @@ def learner(
 
 METHODS: dict[str, Method] = {
     "scdha": ours,
-    "plain vote": partial(ours, refine=False),
+    "scdha, unknown=None": partial(ours, unknown=None),
+    "plain vote": partial(ours, refine=False, unknown=None),
     "celltypist": celltypist,
     "svm": partial(learner, LinearSVC, None),
     "ingest": ingest,
@@ -121,23 +103,24 @@ METHODS: dict[str, Method] = {
 }
 
 
-def score(method: Method, reference: ad.AnnData, query: ad.AnnData) -> dict[str, float]:
+def score(method: Method, pair: Pair) -> dict[str, float]:
     """Over the query cells whose type the reference has."""
-    truth, query = query.obs["label"].astype(str).to_numpy(), query.copy()
-    start = time.perf_counter()
+    reference, query = pair.reference, pair.query.copy()
+    truth = query.obs["label"].astype(str).to_numpy()
+    start = time.process_time()
     found = method(reference, query).astype(str)
-    spent = time.perf_counter() - start
+    spent = time.process_time() - start
     known = np.isin(truth, reference.obs["label"].astype(str))
     truth, found = truth[known], found[known]
     f1 = f1_score(truth, found, labels=np.unique(truth), average="macro")
     return {"accuracy": (truth == found).mean(), "macro_f1": f1, "seconds": spent}
 
 
-def compare(title: str, pairs: list[Pair], methods: dict[str, Method]) -> None:
+def compare(title: str, some: list[Pair], methods: dict[str, Method]) -> None:
     for method in methods.values():
-        score(method, *min(pairs, key=lambda pair: pair[1].X.nnz + pair[2].X.nnz)[1:])  # warm
+        score(method, min(some, key=lambda pair: pair.reference.X.nnz + pair.query.X.nnz))  # warm
     table = pd.DataFrame(
-        {(m, name): score(methods[m], *sides) for name, *sides in pairs for m in methods}
+        {(m, pair.name): score(methods[m], pair) for pair in some for m in methods}
     ).T
     by_method = table.groupby(level=0, sort=False)
     report(title, by_method.mean().assign(worst=by_method["accuracy"].min()))
@@ -145,78 +128,139 @@ def compare(title: str, pairs: list[Pair], methods: dict[str, Method]) -> None:
         report(f"{title}: {column}", table[column].unstack(0)[list(methods)])
 
 
-def novelty() -> None:
-    """Each type with a tenth of the cells on both sides is removed from the reference in turn."""
-    pairs = [pair for pair in pancreas_pairs() if "baron" in pair[0]] + [
-        *held_out("kang_ifnb", "batch")
-    ]
-    rows = []
-    for name, reference, query in pairs:
-        shares = pd.concat(
-            [side.obs["label"].value_counts(normalize=True) for side in (reference, query)], axis=1
-        )
-        for kind in shares.index[(shares >= 0.1).all(axis=1)]:
-            rest = reference[reference.obs["label"] != kind].copy()
-            new = (query.obs["label"] == kind).to_numpy()
-            known = query.obs["label"].isin(rest.obs["label"]).to_numpy()
-            for route in ("joint", "saved") if name.startswith("kang") else ("joint",):
-                if route == "saved":
-                    sd.tl.dha_embed(rest)
-                ours(rest, query, route=route)
-                distance, flag = (
-                    query.obs[f"dha_label_{k}"].to_numpy() for k in ("novelty", "novel")
-                )
-                auroc = roc_auc_score(new[new | known], distance[new | known])
-                rows.append((route, name, auroc, flag[new].mean(), flag[known].mean()))
-    table = pd.DataFrame(rows, columns=["route", "pair", "auroc", "new flagged", "known flagged"])
-    report("Novelty by pair", table.groupby(["route", "pair"], sort=False).mean())
-    report("Novelty", table.drop(columns="pair").groupby("route").mean())
+_EMBEDDED: dict[tuple[object, ...], ad.AnnData] = {}
 
 
-def saved() -> None:
-    splits = {"kang_ifnb": "batch", "cellbench": "protocol", "baron_human_quarter": "batch"}
-    rows, shares = {}, {}
-    for name, reference, query in itertools.chain(*itertools.starmap(held_out, splits.items())):
-        sd.tl.dha_embed(reference)
-        rows[name] = {
-            r: score(partial(ours, route=r), reference, query)["accuracy"]
-            for r in ("joint", "saved")
-        }
-        shares[name] = fewer_genes(reference, query)
-    report("Saved against joint: accuracy", pd.DataFrame(rows).T, mean=True)
-    report(
-        "Saved route by the share of genes that the query has", pd.DataFrame(shares).T, mean=True
+def saved(reference: ad.AnnData, seed: int) -> ad.AnnData:
+    """As it is shared, with no matrix. The genes that it keeps come from its own cells alone."""
+    key = (seed, reference.n_vars, *reference.obs_names, *reference.obs["label"])
+    if key not in _EMBEDDED:
+        embedded = sd.tl.dha_embed(reference, write_layer=False, rng=seed, copy=True)
+        _EMBEDDED[key] = embedded[:, :0].copy()
+    return _EMBEDDED[key]
+
+
+def outcome(pair: Pair, route: str, seed: int) -> pd.DataFrame:
+    """For each query cell: its `truth`, its `label`, and for ours its `guess` and `confidence`."""
+    query = pair.query.copy()
+    cells = pd.DataFrame({"truth": query.obs["label"]})
+    cells["known"] = cells["truth"].isin(pair.reference.obs["label"])
+    if route == "celltypist":
+        return cells.assign(label=celltypist(pair.reference, query, reject=True))
+    reference = saved(pair.reference, seed) if route == "saved" else pair.reference
+    return cells.assign(
+        label=ours(reference, query, route=route, rng=seed),
+        guess=query.obsm["dha_label_probabilities"].idxmax(axis=1),
+        confidence=query.obs["dha_label_confidence"],
     )
-    reference, query = (simulate.cells(simulate.tissue(), n, seed=n) for n in (5_000, 100_000))
-    sd.tl.dha_embed(reference)
-    spent = {route: seconds(ours, reference, query, route=route) for route in ("saved", "joint")}
-    report("Seconds for 100,000 simulated cells", pd.Series(spent, name="seconds"))
 
 
-def fewer_genes(reference: ad.AnnData, query: ad.AnnData) -> dict[str, float]:
-    """With the refusal lifted, to show where it belongs."""
-    from unittest.mock import patch
+def calibration_error(cells: pd.DataFrame) -> float:
+    """The expected calibration error in ten bins. "Unknown" is right for a type that is absent."""
+    if "confidence" not in cells:
+        return np.nan
+    gaps = cells["confidence"] - (cells["label"] == cells["truth"].where(cells["known"], UNKNOWN))
+    return gaps.groupby(
+        (cells["confidence"] * 10).astype(int).clip(upper=9)
+    ).sum().abs().sum() / len(gaps)
 
-    order = np.random.default_rng(0).permutation(query.n_vars)
-    found = {}
-    with patch("scdha_scanpy._adata.transfer.MIN_MODEL_SHARE", 0):
-        for share in (0.9, 0.7, 0.5, 0.3, 0.1):
-            part = query[:, order[: int(share * len(order))]]
-            found[f"{share:.0%}"] = score(partial(ours, route="saved"), reference, part)["accuracy"]
-    return found
+
+def suites(seed: int) -> dict[str, Iterable[Pair]]:
+    pancreas = list(pairs.pancreas_pairs())
+    return {
+        "within a study": pairs.halves(pairs.HELD_OUT_SETS, seed),
+        "pancreas, held out": [pair for pair in pancreas if pairs.TUNING_STUDY not in pair.name],
+        "pancreas, tuning": [pair for pair in pancreas if pairs.TUNING_STUDY in pair.name],
+    }
+
+
+def complete(seeds: Iterable[int]) -> None:
+    rows = []
+    for seed, route in itertools.product(seeds, ROUTES):
+        for suite, some in suites(seed).items():
+            for pair in some:
+                cells = outcome(pair, route, seed)
+                known = cells[cells["known"]]
+                right = [(known[name] == known["truth"]).mean() for name in ("label", "guess")]
+                rows.append((suite, route, *right, calibration_error(cells)))
+    names = ["suite", "route", "accuracy", "unknown=None", "calibration error"]
+    table = pd.DataFrame(rows, columns=names)
+    both = table[table["suite"].str.startswith("pancreas")].assign(suite="pancreas, all 16")
+    report("Whole references", pd.concat([table, both]).groupby(names[:2], sort=False).mean())
+
+
+def unknown(seeds: Iterable[int], peers: bool) -> None:
+    """Each type is left out of the reference in turn. The peer runs on the first seed."""
+    rows = []
+    runs = [*itertools.product(seeds, ROUTES), *[(SEEDS[0], "celltypist")] * peers]
+    for seed, route in runs:
+        cases = [
+            (suite, pair.without(kind), kind)
+            for suite, some in suites(seed).items()
+            for pair in some
+            for kind in pair.types()
+        ]
+        cases += [("another tissue", pair, "foreign") for pair in pairs.other_tissues(tuning=False)]
+        for suite, pair, kind in cases:
+            cells = outcome(pair, route, seed)
+            called = cells["label"] == UNKNOWN
+            shares = called[cells["truth"] == kind].mean(), called[cells["known"]].mean()
+            rows.append((suite, route, f"{pair.name}: {kind}", *shares, calibration_error(cells)))
+    names = ["suite", "route", "case", "absent cells", "known cells", "calibration error"]
+    table = pd.DataFrame(rows, columns=names)
+    report('Called "Unknown"', table.drop(columns="case").groupby(names[:2]).mean())
+    found = table[table["route"] == "joint"].groupby(["suite", "case"])["absent cells"].mean()
+    report(f"Types of which under 70% are found, out of {len(found)}", found[found < 0.7])
+
+
+def alone(seeds: Iterable[int]) -> None:
+    """Each type as a sorted sample, against its accuracy in the whole query."""
+    rows = []
+    for seed, route in itertools.product(seeds, ROUTES):
+        for suite, some in suites(seed).items():
+            for pair in some:
+                mixed = outcome(pair, route, seed)
+                for kind in pair.types():
+                    both = mixed[mixed["truth"] == kind], outcome(pair.alone(kind), route, seed)
+                    right = [(cells["label"] == kind).mean() for cells in both]
+                    rows.append((suite, route, f"{pair.name}: {kind}", *right))
+    names = ["suite", "route", "case", "mixed", "alone"]
+    table = pd.DataFrame(rows, columns=names).groupby(names[:3]).mean()
+    change = table["alone"] - table["mixed"]
+    table = table.assign(lower=change < -0.05, higher=change > 0.05)
+    by_suite = table.groupby(names[:2])
+    counts = by_suite[["lower", "higher"]].sum().assign(types=by_suite.size())
+    report("A type alone", by_suite[names[3:]].mean().join(counts))
+    report("Types that change by over 0.05", table.loc[change.abs() > 0.05, names[3:]])
+
+
+def panels() -> None:
+    """Queries with a random part of the genes, and queries from other donors and protocols."""
+    table = {}
+    for pair in pairs.batch_pairs():
+        order = np.random.default_rng(0).permutation(pair.query.n_vars)
+        for route, count in itertools.product(ROUTES, (None, 3_000, 1_000)):
+            cells = outcome(replace(pair, query=pair.query[:, order[:count]]), route, 0)
+            right = (cells["label"] == cells["truth"])[cells["known"]].mean()
+            table[pair.name, f"{route}, {count or 'all'}"] = right
+    report("Accuracy by the query's genes", pd.Series(table).unstack(sort=False), mean=True)
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    methods = dict(list(METHODS.items())[:2]) if "--ours" in sys.argv else METHODS
+    peers, seeds = "--ours" not in sys.argv, SEEDS[:1] if "--quick" in sys.argv else SEEDS
+    methods = METHODS if peers else dict(list(METHODS.items())[:2])
     parts = {
-        "pancreas": lambda: compare("Pancreas pairs", list(pancreas_pairs()), methods),
-        "harder": lambda: compare("Species and stimulation", list(harder_pairs()), methods),
-        "novelty": novelty,
-        "saved": saved,
+        "pancreas": lambda: compare("Pancreas pairs", list(pairs.pancreas_pairs()), methods),
+        "harder": lambda: compare("Species and stimulation", pairs.harder_pairs(), methods),
+        "complete": lambda: complete(seeds),
+        "unknown": lambda: unknown(seeds, peers),
+        "alone": lambda: alone(seeds),
+        "panels": panels,
     }
-    for name in [word for word in sys.argv[1:] if word != "--ours"] or parts:
-        parts[name]()
+    with options(messages=False):
+        for name in [word for word in sys.argv[1:] if not word.startswith("--")] or parts:
+            parts[name]()
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ import scdha_scanpy as sd
 
 FILTER = "var/dha_score var/dha_selected layers/dha uns/dha_filter"
 LABEL = "obs/dha_label obs/dha_label_confidence obs/dha_label_novel obs/dha_label_novelty"
+LABEL += " obs/dha_label_unknown"
 TIME = "obs/dha_pseudotime obs/dha_pseudotime_branch"
 WRITES = {
     "dha_normalize": "layers/dha uns/dha_normalize",
@@ -88,6 +89,9 @@ def assert_same(ours, theirs):
             assert_same(ours[key], theirs[key])
     elif isinstance(ours, np.ndarray) and ours.dtype.names:  # NaN in a record equals nothing
         assert_same(pd.DataFrame(ours), pd.DataFrame(theirs))
+    elif isinstance(ours, pd.Series):  # and so does a missing category
+        assert list(ours.isna()) == list(theirs.isna())
+        np.testing.assert_array_equal(ours.dropna(), theirs.dropna())
     elif sparse.issparse(ours):
         assert (ours != theirs).nnz == 0
     else:

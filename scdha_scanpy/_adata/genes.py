@@ -2,19 +2,24 @@
 
 import itertools
 import re
+from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 _ENSEMBL = r"ENS[A-Z]*G\d+"
+_VERSIONED = re.compile(rf"^({_ENSEMBL})\.\d+$")
 _NUMBERED = re.compile(r"(\D*)\d+(\.0)?")
 _NUMBERED_WORTH = 0.05  # a match of serial numbers counts as this much of a match of names
 _NAME_COLUMN = re.compile(r"gene|symbol|ensembl|feature|name|id", re.IGNORECASE)
 
 
 def _text(values: Any) -> np.ndarray:
-    column = pd.Series(np.asarray(values, dtype=object), dtype=object)
+    names = np.asarray(values, dtype=object)
+    if pd.api.types.infer_dtype(names, skipna=False) == "string":
+        return names
+    column = pd.Series(names, dtype=object)
     return column.where(column.notna(), "").map(str).to_numpy(dtype=object)
 
 
@@ -67,18 +72,17 @@ def is_numbered(names: np.ndarray) -> bool:
 
 def _keys(names: np.ndarray, level: np.ndarray | None) -> dict[str, int]:
     """Each gene's position, under its plain name. Namesakes are told apart by rank in `level`."""
-    order = np.arange(len(names)) if level is None else np.argsort(-level, kind="stable")
-    keys: dict[str, int] = {}
-    seen: dict[str, int] = {}
-    for position, name in zip(order.tolist(), names[order].tolist(), strict=True):
-        name = name.strip().upper()
-        if name.startswith("ENS") and re.fullmatch(rf"{_ENSEMBL}\.\d+", name):
-            name = name.partition(".")[0]
-        if name in keys:
-            seen[name] = seen.get(name, 0) + 1
-            name = f"{name}\t{seen[name]}"
-        if name:
-            keys[name] = position
+    plain = [name.strip().upper() for name in names.tolist()]
+    plain = [_VERSIONED.sub(r"\1", name) if "ENS" in name else name for name in plain]
+    keys = dict(zip(plain, itertools.count()))
+    if len(keys) < len(plain):
+        twins = np.flatnonzero(pd.Index(plain, dtype=object).duplicated(keep=False))
+        seen: Counter[str] = Counter()
+        for position in twins if level is None else twins[np.argsort(-level[twins], kind="stable")]:
+            if name := plain[position]:
+                keys[f"{name}\t{seen[name]}" if seen[name] else name] = position
+                seen[name] += 1
+    keys.pop("", None)
     return keys
 
 
@@ -106,7 +110,8 @@ def match_genes(
     ]
     matches = []
     for (ours, our_numbers), (theirs, their_numbers) in itertools.product(*sides):
-        pairs = sorted((theirs[key], ours[key]) for key in ours.keys() & theirs.keys())
-        there, here = np.array(pairs, np.intp).reshape(-1, 2).T
-        matches.append(Match(here, there, our_numbers and their_numbers))
+        common = ours.keys() & theirs.keys()
+        here, there = (np.array([side[key] for key in common], np.intp) for side in (ours, theirs))
+        order = np.argsort(there)
+        matches.append(Match(here[order], there[order], our_numbers and their_numbers))
     return max(matches, key=lambda m: len(m.query) * (_NUMBERED_WORTH if m.numbered else 1))

@@ -1,5 +1,6 @@
 """The cells that `dha_embed` stores beside its model, so that a reference needs no matrix."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -80,7 +81,7 @@ def unpack_cells(record: Mapping[str, Any]) -> KeptCells | None:
         )
     genes, depth = stored["genes"], float(stored["depth"])
     names = [kind[genes] for kind in unpack(record["model"], "The reference's model").names]
-    scaling = Scaling(base=np.e, depth=depth, log=True) if depth else Scaling()
+    scaling = Scaling(base=math.e, depth=depth, log=True) if depth else Scaling()
     values = Kept(*(stored[name] for name in _MATRIX)).values(len(genes))
     own_unit = float(stored["total"]), bool(stored["logged"])
     return KeptCells(values, scaling, names, stored["tags"], *own_unit)

@@ -31,6 +31,7 @@ branch = "{}_branch".format
 fates = "{}_fates".format
 novel = "{}_novel".format
 novelty = "{}_novelty".format
+unknown = "{}_unknown".format
 probabilities = "{}_probabilities".format
 space = "{}_space".format
 layout = "{}_2d".format

@@ -4,113 +4,73 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from anndata import AnnData
+import pandas as pd
 from scipy import sparse
 
+from .._core.compute.pca import compactor
 from .._core.compute.runtime import info
-from .._core.embed.model import Encode, fit_model, restricted_model, with_batches, with_level
+from .._core.embed.model import (
+    Encode,
+    encode_all,
+    fit_model,
+    restricted_model,
+    with_batches,
+    with_level,
+)
 from .._core.embed.settings import DEFAULT
-from .._core.expression.cells import Cells, Reader, draw, shuffled
+from .._core.expression.cells import Reader
 from .._core.expression.gene_filter import score_genes
-from .._core.expression.gene_stats import block_sums, column_sums, gene_stats, top_genes
-from .._core.expression.normalize import reduce_rows
-from .embedding import read_embedding
-from .genes import match_genes, other_names
-from .matrix import Matrix
+from .._core.expression.gene_stats import block_sums, gene_stats, top_genes
+from .._core.expression.normalize import Scaling
+from .._core.transfer.profiles import median_total
+from .._core.transfer.vote import vote_labels
+from .common_genes import Genes, at_one_depth, check_numbers, shared_genes, too_few
+from .embedding import Embedding
+from .genes import match_genes
+from .kept_cells import unpack_cells
 from .model import unpack
-from .source import Source, gene_names, open_source
+from .reference import Known, reading_of
+from .source import Source
 
-MIN_COMMON_GENES = 50
 MIN_MODEL_SHARE = 0.5
-_QUERY_SAMPLE, _REFERENCE_SAMPLE = 3_000, 5_000
-# The vote is refined afterwards, so a shorter training is enough.
+_SAMPLE = 3_000  # query cells that set a batch's shift
+_SAME_TOTAL = 2  # within this factor, two matrices are taken to be scaled alike
+# The model serves one vote, so a shorter training is enough.
 _JOINT = replace(DEFAULT, filter_steps=50, steps=50)
 
 
 @dataclass(frozen=True)
 class Space:
     encode: Encode  # takes blocks of the query into it
-    sample: tuple[sparse.csr_array, np.ndarray]  # some query cells' 0-to-1 values and batches
     reference: np.ndarray  # latents
     rows: np.ndarray  # which cells of the reference those are
-    values: sparse.csr_array | None  # their 0-to-1 values, on the joint route
     params: dict[str, Any]
 
-
-def has_matrix(reference: AnnData, layer: str | None) -> bool:
-    """Whether expression is there. People drop it as `None`, as zeros or with the genes."""
-    if layer is not None:
-        return True
-    try:
-        matrix = reference.X
-    except KeyError:  # how anndata says so for a file that is still open
-        return False
-    if matrix is None or reference.n_vars == 0:
-        return False
-    return Matrix(matrix, "reference.X").rows(np.arange(min(100, reference.n_obs))).nnz > 0
+    def only(self, positions: np.ndarray) -> "Space":
+        return replace(self, reference=self.reference[positions], rows=self.rows[positions])
 
 
-def voters(reference: AnnData, codes: np.ndarray, seed: int) -> np.ndarray:
-    """A bounded sample of the labelled rows, in which small classes stay whole."""
-    order = shuffled(reference.obs_names.to_numpy(), seed)
-    return draw(order[codes[order] >= 0], codes.clip(0).astype(int), _REFERENCE_SAMPLE)
+def vote_cells(
+    query: Source, space: Space, labels: pd.Categorical, device: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's votes for all the `labels` of the reference, and which cells are flat."""
+    latent, flat = encode_all(query.matrix, space.encode)
+    compact = compactor(np.vstack([space.reference, latent[query.cells.index]]))
+    codes, count = labels.codes[space.rows].astype(int), len(labels.categories)
+    return vote_labels(compact(space.reference), codes, count, compact(latent), device), flat
 
 
-def open_query(adata: AnnData, seed: int, transform: str | None, **reading: Any) -> Source:
-    return open_source(
-        adata, transform=transform or "auto", size=_QUERY_SAMPLE, seed=seed, **reading
+def joint_space(query: Source, known: Known, seed: int, device: str) -> Space:
+    """The paper's route: one model for the query and the reference, on their common genes."""
+    ours, theirs = shared_genes(Genes.of(query), known.genes)
+    scalings = at_one_depth(
+        (query.cells.sample, reading_of(query), ours.columns),
+        (known.values, known.scaling, theirs.columns),
     )
-
-
-def _names(source: Source) -> list[np.ndarray]:
-    return [gene_names(source.var), *other_names(source.var)]
-
-
-def _too_few(problem: str, query: np.ndarray, reference: np.ndarray, remedy: str) -> ValueError:
-    def examples(names: np.ndarray) -> str:
-        return ", ".join(map(repr, names[:: len(names) // 4 + 1]))
-
-    return ValueError(
-        f"{problem} The query's genes are named like {examples(query)}, the reference's like "
-        f"{examples(reference)}. Use one kind of name in `var_names` or in a column of "
-        f"`var`{remedy}."
-    )
-
-
-def _depth(cells: Cells, columns: np.ndarray) -> float:
-    """The depth that the median cell has in `columns` alone."""
-    sample, scaling = cells.sample[:500], cells.read.scaling
-    sample.data = scaling.linear(sample.data)
-    shares = sample[:, columns].sum(axis=1) / (
-        reduce_rows(np.add, sample.data, sample.indptr) + 1e-30
-    )
-    return float(f"{scaling.depth * np.median(shares):.3g}")
-
-
-def joint_space(
-    query: Source, reference: AnnData, rows: np.ndarray, seed: int, device: str, **reading: Any
-) -> Space:
-    """The paper's route: one model for the query and the reference's `rows`, on common genes."""
-    known = open_source(reference, size=500, seed=seed, use_raw=None, owner="reference", **reading)
-    order = known.cells.read.columns
-    names, level = [n[order] for n in _names(known)], column_sums(known.cells.sample)[order]
-    ours, theirs, _ = match_genes(_names(query), names, column_sums(query.cells.sample), level)
-    theirs = order[theirs]
-    if len(ours) < min(MIN_COMMON_GENES, max(len(order), len(query.genes))):
-        problem = (
-            f"Only {len(ours)} genes are in both data sets, and {MIN_COMMON_GENES} are needed."
-        )
-        raise _too_few(problem, query.genes, known.genes, "")
-    info(f"{len(ours):,} genes are in both data sets.")
-    depth = min(filter(None, [_depth(query.cells, ours), _depth(known.cells, theirs)]), default=0)
-
-    def reader(side: Source, columns: np.ndarray) -> Reader:
-        scaling = side.cells.read.scaling
-        return Reader(replace(scaling, depth=depth if scaling.depth else 0, minmax=False), columns)
-
-    old, flat = reader(known, theirs)(known.matrix.rows(rows))
-    old, rows = old[~flat], rows[~flat]
-    cells = replace(query.cells, read=reader(query, ours))
+    scalings = [replace(scaling, minmax=False) for scaling in scalings]
+    old, flat = Reader(scalings[1], theirs.columns)(known.values)
+    old, rows = old[~flat], known.rows[~flat]
+    cells = replace(query.cells.first(_SAMPLE), read=Reader(scalings[0], ours.columns))
     new, new_batches = cells.pool()
     if len(rows) < 2 or not len(new_batches):
         raise ValueError(
@@ -127,44 +87,29 @@ def joint_space(
     )
     genes = top_genes(found.score, _JOINT.genes)
     model, _ = fit_model(values[:, genes], batches, found.weight[genes], _JOINT, rng, device, 0)
-    old = old[:, genes]
-    return Space(
-        Encode(model, cells.read, genes, cells.batches + 1, device),
-        (new[:, genes], new_batches + 1),
-        model.latents(old, np.zeros(len(rows), np.intp), device),
-        rows,
-        old,
-        {"reference_unit": known.params["unit"], "n_common_genes": len(ours)},
-    )
+    encode = Encode(model, cells.read, genes, cells.batches + 1, device)
+    latents = model.latents(old[:, genes], np.zeros(len(rows), np.intp), device)
+    return Space(encode, latents, rows, {"n_common_genes": len(ours.columns)})
 
 
-def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, device: str) -> Space:
+def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> Space:
     """The saved route: the reference's own model and coordinates, with no training."""
-    if not isinstance(reference, AnnData):
-        raise TypeError(f"`reference` must be an AnnData, not {type(reference).__name__}.")
-    embedding = read_embedding(reference, use_rep, "reference")
-    if "model" not in embedding.record:
-        raise ValueError(
-            f"reference.obsm[{use_rep!r}] has no scDHA model. Run `tl.dha_embed` on it."
-        )
     saved = unpack(embedding.record.get("model"), "The reference's model")
-    ours, theirs, _ = match_genes(
-        _names(query), saved.names, column_sums(query.cells.sample), saved.shares
-    )
+    asked, known = Genes.of(query), Genes(np.arange(len(saved.shares)), saved.names, saved.shares)
+    match = match_genes(asked.names, known.names, asked.levels, known.levels)
+    ours, theirs = asked.columns[match.query], match.known
     present = np.isin(saved.positions, theirs)
     overlap = f"The query has {present.sum():,} of the model's {len(present):,} genes"
     if present.mean() < MIN_MODEL_SHARE:
-        remedy = ", or use tl.dha_classify(route='joint'), which needs fewer"
+        remedy = ", or tl.dha_classify with its defaults, which needs fewer"
         problem = f"{overlap}, and {MIN_MODEL_SHARE:.0%} are needed."
-        raise _too_few(problem, query.genes, saved.names[0], remedy)
+        raise too_few(problem, asked, known, len(ours), remedy)
+    check_numbers(match, asked, known)
     info(f"{overlap}.")
     share = 1.0 if len(theirs) == len(saved.shares) else float(saved.shares[theirs].sum())
-    scaling = query.cells.read.scaling
-    if scaling.log:  # else the caller asked for the values as they are
-        # A model that took its values as they were gets the query's as they are.
-        base = scaling.base if saved.scaling.log else 0.0
-        scaling = replace(saved.scaling, base=base, depth=saved.scaling.depth * share)
-    cells = replace(query.cells, read=Reader(replace(scaling, minmax=saved.scaling.minmax), ours))
+    scaling = _as_the_model_read(query, saved.scaling, embedding)
+    scaling = replace(scaling, depth=scaling.depth * share)
+    cells = replace(query.cells.first(_SAMPLE), read=Reader(scaling, ours))
     genes = np.searchsorted(theirs, saved.positions[present])
     sample = cells.pool(genes)
     model = restricted_model(saved.model, present)
@@ -179,4 +124,18 @@ def saved_space(query: Source, reference: AnnData, use_rep: str, seed: int, devi
         "reference_model": embedding.record["model"]["checksum"],
     }
     encode = Encode(model, cells.read, genes, cells.batches, device)
-    return Space(encode, sample, embedding.points, np.arange(reference.n_obs), None, params)
+    return Space(encode, embedding.points, np.arange(len(embedding.points)), params)
+
+
+def _as_the_model_read(query: Source, model: Scaling, embedding: Embedding) -> Scaling:
+    """The scaling that takes the query's values to those that the model was trained on."""
+    own = reading_of(query)
+    if not own.log:  # the caller asked for the values as they are
+        return replace(own, minmax=model.minmax)
+    kept = None if model.depth else unpack_cells(embedding.record)
+    if kept is not None and kept.scaling.depth:
+        # The model took its matrix with no scaling for depth, so the query must match that matrix.
+        ratio = median_total(query.cells.sample[:500], own) / kept.total
+        if kept.logged != bool(own.base) or not 1 / _SAME_TOTAL < ratio < _SAME_TOTAL:
+            return replace(model, base=own.base, depth=kept.total, log=model.log or kept.logged)
+    return replace(model, base=own.base if model.log else 0.0)

@@ -1,25 +1,30 @@
 """Labels for new cells from a labelled reference."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+import warnings
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
+from .._adata.batches import BatchKey
 from .._adata.fields import Seed, as_seed, one_of, read_column
+from .._adata.marker_lists import UNKNOWN
 from .._adata.provenance import claim
 from .._adata.source import Source
 from .._core.compute.memory import require_memory
 from .._core.compute.runtime import one_thread, pick_device
 from .._core.neighbors.graph import group_means
-from .._core.transfer.vote import NOVEL, judge, vote_labels
 
 if TYPE_CHECKING:
-    from .._adata.transfer import Space
+    from .._adata.labelling import Labelling
 
-MAX_CLASSES = 2_000
+_NO_CELLS = (
+    "The reference has too few of the cells that `tl.dha_embed` stores with a model: it is from "
+    "version 0.2.0, or a small subset. Its labels are given by a plain vote, and types that it "
+    "lacks cannot be found. Run `tl.dha_embed` on it again, or use route='joint'."
+)
 
 
 def dha_classify(
@@ -28,9 +33,10 @@ def dha_classify(
     label_key: str,
     *,
     route: str = "auto",
+    unknown: str | None = UNKNOWN,
     refine: bool = True,
     majority_by: str | None = None,
-    batch_key: str | None = None,
+    batch_key: BatchKey = None,
     use_rep: str = _keys.LATENT,
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -42,7 +48,7 @@ def dha_classify(
     key_added: str = _keys.LABEL,
     copy: bool = False,
 ) -> AnnData | None:
-    """Label each cell by its nearest neighbours in a reference.
+    """Label each cell from a reference, or as "Unknown" if the reference lacks its type.
 
     Genes are matched by name, and each side's unit is read from its own values, so UMI counts
     can be labelled from RPKM or mouse from human.
@@ -56,17 +62,19 @@ def dha_classify(
     label_key
         Column of `reference.obs` with the labels.
     route
-        `"joint"` trains one embedding on both sides' common genes. `"saved"` uses the model
-        that :func:`dha_embed` left in the reference, with no training. `"auto"` is joint,
-        unless the reference has no matrix.
+        `"joint"` reads the reference's matrix. `"saved"` uses what :func:`dha_embed` stored in
+        it. `"auto"` is joint, unless the reference has no matrix.
+    unknown
+        The label for cells of a type that the reference lacks. `None` gives them their likeliest
+        known label.
     refine
-        On the joint route, correct the vote with linear models on the genes. `False` gives
-        the paper's plain vote.
+        Classify on the genes, by linear discriminant analysis. `False` gives the paper's plain
+        vote among neighbours in an scDHA embedding, which is slower and less accurate.
     majority_by
         Column of the query's `obs`, such as `"dha_cluster"`: each of its groups gets the label
         that most of its cells have.
     batch_key
-        Column of the query's `obs`, if it holds several batches.
+        Column of the query's `obs`, if it holds several protocols or conditions.
     use_rep
         The reference's embedding, on the saved route.
     layer, use_raw, transform
@@ -83,12 +91,17 @@ def dha_classify(
     The copy if `copy=True`, otherwise `None`. Fields written:
 
     `obs["dha_label"]`, `obs["dha_label_confidence"]`
-        The label and its probability. A cell that expresses no common gene has no label.
+        The label, and the probability that it is right. A cell that expresses no common gene has
+        no label.
     `obs["dha_label_novelty"]`, `obs["dha_label_novel"]`
-        How many times farther the cell is from the reference than from other query cells, and
-        whether that is over 2.5. Do not trust the label of a novel cell.
+        The probability that the reference lacks the cell's type, and whether that is over 0.5.
+    `obs["dha_label_unknown"]`
+        For novel cells, which of the unknown types they belong to: "0" is the largest.
     `obsm["dha_label_probabilities"]`
-        A table of cells by labels.
+        A table of cells by known labels, given that the cell's type is among them.
+    `uns["dha_label"]["unknown"]`
+        A table of the unknown types: `n_cells`, the `closest` known label, and the genes that are
+        `higher` and `lower` than in it.
     `uns["dha_label"]["params"]`
         With the `route` taken and the number of genes in common.
 
@@ -100,89 +113,104 @@ def dha_classify(
     >>> bool((query.obs["dha_label"].astype(str) == query.obs["bulk_labels"]).mean() > 0.7)
     True
     """
-    from .._adata.transfer import has_matrix, joint_space, open_query, saved_space, voters
+    from .._adata.labelling import NOVEL
+    from .._adata.reference import has_matrix, open_query, read_labels
 
-    columns = [name(key_added) for name in (str, _keys.confidence, _keys.novelty, _keys.novel)]
-    tables = [_keys.probabilities(key_added)]
-    target = claim(adata, "tl.dha_classify", key_added, copy, obs=columns, obsm=tables)
+    names = (str, _keys.confidence, _keys.novelty, _keys.novel, _keys.unknown)
+    columns, table_key = [name(key_added) for name in names], _keys.probabilities(key_added)
+    target = claim(adata, "tl.dha_classify", key_added, copy, obs=columns, obsm=[table_key])
     one_of("route", route, ("auto", "joint", "saved"))
+    if unknown is not None and not (isinstance(unknown, str) and unknown.strip()):
+        raise ValueError(f"`unknown` must be a label, such as 'Unknown', or None, not {unknown!r}.")
     seed, device = as_seed(rng), pick_device(device)
-    labels = _labels(reference, label_key)
+    labels = read_labels(reference, label_key)
     groups = None if majority_by is None else pd.factorize(read_column(adata, majority_by))[0]
     remedy = "Use a coarser `label_key`, or label the query in parts."
     require_memory(24 * adata.n_obs * len(labels.categories), "The table of probabilities", remedy)
     if route == "auto":
         route = "joint" if has_matrix(reference, reference_layer) else "saved"
+    reading = {"layer": reference_layer, "transform": reference_transform or "auto"}
     with one_thread():
         query = open_query(
             adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key
         )
-        rows = voters(reference, labels.codes, seed)
-        if route == "joint":
-            reading = {"layer": reference_layer, "transform": reference_transform or "auto"}
-            space = joint_space(query, reference, rows, seed, device, **reading)
-        else:
-            space = saved_space(query, reference, use_rep, seed, device)
-            space = replace(space, reference=space.reference[rows], rows=rows)
-        labels = labels[space.rows].remove_unused_categories()
-        probabilities, distance, flat = _predict(
-            query, space, labels.codes.astype(int), refine, device
-        )
+        found = _label(query, reference, labels, route, refine, use_rep, reading, seed, device)
 
-    probabilities[flat] = 1 / probabilities.shape[1]
-    codes = np.where(flat, -1, probabilities.argmax(axis=1))
+    probabilities, novel = found.probabilities, found.novelty > NOVEL
+    probabilities[found.empty] = 1 / probabilities.shape[1]
+    # The last column is the unknown label.
+    chances = np.column_stack([probabilities * (1 - found.novelty[:, None]), found.novelty])
+    codes = probabilities.argmax(axis=1)
+    if unknown is not None:
+        codes[novel] = probabilities.shape[1]
+    codes[found.empty] = -1
     if groups is not None:
-        codes = _majority(codes, groups, probabilities)
-    obs = {
-        key_added: pd.Categorical.from_codes(codes, dtype=labels.dtype),
-        _keys.confidence(key_added): probabilities[np.arange(len(codes)), codes] * ~flat,
-        _keys.novelty(key_added): distance,
-        _keys.novel(key_added): (distance > NOVEL) | flat,
-    }
+        codes = _majority(codes, groups, chances[:, : -1 if unknown is None else None])
+    values = (
+        _named(codes, labels.dtype, unknown),
+        chances[np.arange(len(codes)), codes] * ~found.empty,
+        found.novelty,
+        novel,
+        pd.Categorical.from_codes(found.types, found.table.index),
+    )
+    params = {"label_key": label_key, "route": route, "unknown": unknown, "rng": seed}
+    params |= {"majority_by": majority_by, **query.params, **found.params}
+    classes = labels.categories.astype(str).to_numpy(dtype=object)
     table = pd.DataFrame(probabilities, adata.obs_names, _keys.columns(labels.categories))
-    params = {"label_key": label_key, "route": route, "majority_by": majority_by, "rng": seed}
-    params |= {**query.params, **space.params, "refine": refine and route == "joint"}
-    record = {"params": params, "classes": labels.categories.astype(str).to_numpy(dtype=object)}
-    obsm = {_keys.probabilities(key_added): table}
-    return target.write(record, obs=obs, obsm=obsm)
+    return target.write(
+        {"params": params, "classes": classes, "unknown": found.table},
+        obs=dict(zip(columns, values, strict=True)),
+        obsm={table_key: table},
+    )
 
 
-def _labels(reference: AnnData, key: str) -> pd.Categorical:
-    if not isinstance(reference, AnnData):
-        raise TypeError(f"`reference` must be an AnnData, not {type(reference).__name__}.")
-    labels = pd.Categorical(read_column(reference, key, "reference"))
-    blank = [name for name in labels.categories if str(name).strip().lower() in ("", "nan")]
-    labels = labels.remove_categories(blank).remove_unused_categories()
-    if (labels.codes >= 0).sum() < 2 or len(labels.categories) > MAX_CLASSES:
-        raise ValueError(
-            f"reference.obs[{key!r}] labels {(labels.codes >= 0).sum():,} cell(s) with "
-            f"{len(labels.categories):,} name(s). Pass a column that gives at least 2 cells a "
-            f"type, with at most {MAX_CLASSES:,} types."
-        )
-    return labels
+def _label(
+    query: Source,
+    reference: AnnData,
+    labels: pd.Categorical,
+    route: str,
+    refine: bool,
+    use_rep: str,
+    reading: dict[str, Any],
+    seed: int,
+    device: str,
+) -> "Labelling":
+    """New types are always found on the genes; the vote replaces only the probabilities."""
+    from .._adata.labelling import label_cells, with_votes
+    from .._adata.reference import from_kept_cells, from_matrix, saved_embedding, voters
+
+    rows = voters(reference, labels.codes, seed)
+    params: dict[str, Any] = {}
+    found: Labelling | None
+    if route == "joint":
+        cells, params["reference_unit"] = from_matrix(reference, rows, seed, **reading)
+        found = label_cells(query, cells, labels, seed, "")
+    else:
+        embedding = saved_embedding(reference, use_rep)
+        kept = from_kept_cells(embedding, labels.codes, rows)
+        remedy = ", or route='joint', which has all the reference's genes"
+        found = None if kept is None else label_cells(query, kept, labels, seed, remedy)
+    params["refine"] = refine and found is not None
+    if found is None or not refine:
+        from .._adata.transfer import joint_space, saved_space, vote_cells
+
+        if route == "joint":
+            space = joint_space(query, cells, seed, device)
+        else:
+            space = saved_space(query, embedding, seed, device).only(rows)
+        if found is None:
+            warnings.warn(_NO_CELLS, stacklevel=3)
+        found = with_votes(found, *vote_cells(query, space, labels, device), space.params)
+    found.params.update(params)
+    return found
 
 
-def _predict(
-    query: Source, space: "Space", codes: np.ndarray, refine: bool, device: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Every cell's probabilities and novelty, and which cells are flat."""
-    from .._core.compute.pca import compactor
-    from .._core.embed.model import encode_all
-    from .._core.transfer.refine import fit_refinement
-
-    known, refinement = space.reference, None
-    sample = space.encode.model.latents(*space.sample, device)
-    if refine and space.values is not None:
-        own, votes = (vote_labels(known, codes, cells, device) for cells in (None, sample))
-        refinement = fit_refinement(space.values, codes, own, space.sample[0], votes)
-    scores: list[np.ndarray] = []
-    latent, flat = encode_all(query.matrix, replace(space.encode, extra=refinement), scores.append)
-    compact = compactor(np.vstack([known, sample]))
-    known, sample, latent = compact(known), compact(sample), compact(latent)
-    probabilities, novelty = judge(known, codes, sample, latent, device)
-    if refinement is not None:
-        probabilities = refinement.combine(probabilities, np.concatenate(scores))
-    return probabilities, novelty, flat
+def _named(codes: np.ndarray, kinds: pd.CategoricalDtype, unknown: str | None) -> pd.Categorical:
+    """The code after the reference's own is `unknown`, which it may already use as a label."""
+    if unknown is None or not (codes == len(kinds.categories)).any():
+        return pd.Categorical.from_codes(codes, dtype=kinds)
+    places, names = pd.factorize(np.array([*map(str, kinds.categories), unknown], dtype=object))
+    return pd.Categorical.from_codes(np.append(places, -1)[codes], names, kinds.ordered)
 
 
 def _majority(codes: np.ndarray, groups: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._adata import keys as _keys
+from .._adata.batches import BatchKey
 from .._adata.embedding import map_id, read_obsm
 from .._adata.fields import Seed, as_seed
 from .._adata.provenance import claim, current
@@ -18,7 +19,7 @@ def dha_project(
     adata: AnnData,
     reference: AnnData,
     *,
-    batch_key: str | None = None,
+    batch_key: BatchKey = None,
     use_rep: str = _keys.LATENT,
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -72,7 +73,8 @@ def dha_project(
     >>> query.obsm["X_dha_ref"].shape
     (200, 132)
     """
-    from .._adata.transfer import open_query, saved_space
+    from .._adata.reference import open_query, saved_embedding
+    from .._adata.transfer import saved_space
     from .._core.compute.pca import compactor
     from .._core.embed.model import encode_all
     from .._core.layout.fit import place
@@ -85,7 +87,7 @@ def dha_project(
         query = open_query(
             adata, seed, transform, layer=layer, use_raw=use_raw, batch_key=batch_key
         )
-        space = saved_space(query, reference, use_rep, seed, device)
+        space = saved_space(query, saved_embedding(reference, use_rep), seed, device)
         latent, flat = encode_all(query.matrix, space.encode)
         refuse_flat(adata, np.flatnonzero(flat))
         obsm = {_keys.obsm(key_added): latent}

@@ -8,6 +8,7 @@ from planted import counts
 from scipy import sparse
 
 import scdha_scanpy as sd
+from scdha_scanpy._core.embed import settings
 
 ROUTES = ["joint", "saved"]
 
@@ -31,7 +32,11 @@ def test_labels_cross_batches_and_units(embedded, query, route):
     table = query.obsm["dha_label_probabilities"]
     assert accuracy(query) == 1
     np.testing.assert_allclose(table.sum(axis=1), 1, atol=1e-5)
-    np.testing.assert_allclose(table.max(axis=1), query.obs["dha_label_confidence"])
+    np.testing.assert_allclose(
+        table.max(axis=1) * (1 - query.obs["dha_label_novelty"]),
+        query.obs["dha_label_confidence"],
+        rtol=1e-6,
+    )
     assert query.uns["dha_label"]["params"]["unit"] == "linear"
     pd.testing.assert_frame_equal(embedded.obs, before.obs)
     assert embedded.uns.keys() == before.uns.keys()
@@ -63,11 +68,44 @@ def test_a_saved_model_knows_its_references_ensembl_ids(query):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_too_little_overlap_shows_names_from_both_sides(embedded, query, route):
-    query.var_names = [*query.var_names[:20], *(f"probe{i}" for i in range(280))]
-    with pytest.raises(ValueError, match=r"20.*'probe\d+'.*'Gene\d+'"):
+def test_names_that_do_not_match_are_shown_from_both_sides(embedded, query, route):
+    query.var_names = [f"probe{i}" for i in range(300)]
+    with pytest.raises(ValueError, match=r"Only 0 .*'probe\d+'.*'Gene\d+'"):
         sd.tl.dha_classify(query, embedded, "label", route=route)
     assert list(query.obs) == ["label"]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_panel_is_labelled_and_one_too_small_does_not_blame_the_names(embedded, query, route):
+    panel = query[:, ::5].copy()
+    sd.tl.dha_classify(panel, embedded, "label", route=route)
+    assert accuracy(panel) > 0.97
+    with pytest.raises(ValueError, match=r"Only 20 genes .* query has 20 genes") as error:
+        sd.tl.dha_classify(query[:, :20].copy(), embedded, "label", route=route)
+    assert "name" not in str(error.value)
+
+
+def numbered(adata, dropped, style, names):
+    adata = adata[:, np.arange(adata.n_vars) != dropped].copy()
+    symbols = {"symbol": ["SYM" + name[::-1] for name in adata.var_names]} if names else {}
+    adata.var = pd.DataFrame(symbols, index=[style.format(i) for i in range(adata.n_vars)])
+    return adata
+
+
+@pytest.mark.parametrize("style", ["{}", "gene_{}"])
+@pytest.mark.parametrize("names", [True, False])
+@pytest.mark.usefixtures("brief_training")
+def test_serial_numbers_give_way_to_names_or_are_refused(query, style, names):
+    reference, query = numbered(counts(), 0, style, names), numbered(query, 290, style, names)
+    sd.tl.dha_embed(reference)
+    for route in ROUTES:
+        if names:
+            sd.tl.dha_classify(query, reference, "label", route=route)
+            assert query.uns["dha_label"]["params"]["n_common_genes"] == 298
+            assert accuracy(query) == 1
+        else:
+            with pytest.raises(ValueError, match="only number their genes"):
+                sd.tl.dha_classify(query, reference, "label", route=route)
 
 
 @pytest.mark.parametrize("dropped", [None, sparse.csr_matrix((180, 300))])
@@ -129,7 +167,8 @@ def test_a_file_in_format_1_still_opens_and_projects():
     reference = ad.read_h5ad(Path(__file__).with_name("format_1.h5ad"))
     query = reference.copy()
     sd.tl.dha_project(query, reference)
-    sd.tl.dha_classify(query, reference, "label", route="saved")
+    with pytest.warns(UserWarning, match="types that it lacks cannot be found"):
+        sd.tl.dha_classify(query, reference, "label", route="saved")
     sd.tl.dha_cluster(reference, n_clusters=3, key_added="again")
 
     assert reference.uns["dha"]["model"]["format_version"] == 1
@@ -141,11 +180,35 @@ def test_a_file_in_format_1_still_opens_and_projects():
     assert sd.pl.dha_pseudotime(reference, show=False).collections
 
 
-def test_a_type_that_the_reference_lacks_is_novel(query):
-    sd.tl.dha_classify(query, counts((90, 60, 0)), "label")
-    flagged = query.obs.groupby("label", observed=True)["dha_label_novel"].mean()
-    assert flagged["type2"] > 0.9
-    assert flagged[["type0", "type1"]].max() < 0.05
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_plain_vote_labels_and_still_finds_an_absent_type(embedded, query, route):
+    reference = embedded[embedded.obs["label"] != "type2"].copy()
+    sd.tl.dha_classify(query, reference, "label", route=route, refine=False)
+    expected = query.obs["label"].astype(str).replace("type2", "Unknown")
+    assert (query.obs["dha_label"].astype(str) == expected).mean() > 0.95
+    assert not query.uns["dha_label"]["params"]["refine"]
+
+
+def test_damaged_kept_cells_are_refused(embedded, query):
+    embedded.uns["dha"]["kept_cells"]["levels"][7] += 1
+    with pytest.raises(ValueError, match="damaged"):
+        sd.tl.dha_classify(query, embedded, "label", route="saved")
+
+
+@pytest.mark.parametrize("logged", ["reference", "query"])
+def test_each_sides_unit_is_read_under_the_papers_preset(logged, monkeypatch):
+    monkeypatch.setattr(settings, "EPOCH_STEPS", 5)
+    plain = counts(depth=6000)
+    logs = plain.copy()
+    logs.X = sparse.csr_matrix(np.log1p(plain.X.toarray() / plain.X.sum(axis=1).A * 6000))
+    reference, query = (logs, plain) if logged == "reference" else (plain, logs)
+    sd.tl.dha_embed(reference, preset="paper")
+    sd.tl.dha_project(query, reference)
+    sd.tl.dha_classify(query, reference, "label", route="saved")
+    assert (
+        np.corrcoef(query.obsm["X_dha_ref"].ravel(), reference.obsm["X_dha"].ravel())[0, 1] > 0.999
+    )
+    assert accuracy(query) == 1
 
 
 @pytest.mark.parametrize("route", ROUTES)

@@ -1,0 +1,102 @@
+"""From a reference's cells and a sample of the query to one linear map that labels any cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from ..expression.gene_stats import GroupStats, add_up, block_sums
+from ..neighbors.graph import indicator, unit_rows
+from .discriminant import Linear, Metric, balanced, fit_metric, fit_temperature, squared_lengths
+from .groups import fit_groups
+from .novelty import Evidence, Side, novelty, weigh
+from .profiles import informative_genes
+
+_ROUNDS = 3
+_SHARED_CELLS, _OWN_CELLS = 10, 30  # this many give half weight to the shared shift, and their own
+_LEAST_EFFECT = 0.05  # in variances of a cell; halves of one data set stay under it
+_REFERENCE_WEIGHT = 0.5  # of its residuals beside the query's, which show the scatter that matters
+
+
+@dataclass(frozen=True)
+class Reference:
+    values: sparse.csr_array  # logs on the common genes
+    codes: np.ndarray
+    classes: GroupStats
+
+    @classmethod
+    def of(cls, values: sparse.csr_array, codes: np.ndarray) -> "Reference":
+        return cls(values, codes, add_up([block_sums(values, codes, codes.max() + 1)]))
+
+
+@dataclass(frozen=True)
+class Classifier:
+    genes: np.ndarray
+    classes: Linear  # log probabilities, up to a constant
+    groups: Linear
+    novelty: np.ndarray  # of each group
+    evidence: Evidence
+
+    def __call__(self, values: sparse.csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's probabilities, given that its type is known, and its group."""
+        profiles = _profiles(values, self.genes)
+        return softmax(self.classes(profiles), axis=1), self.groups(profiles).argmax(axis=1)
+
+
+def _profiles(values: sparse.csr_array, genes: np.ndarray) -> np.ndarray:
+    return unit_rows(values[:, genes].toarray())
+
+
+def fit_classifier(reference: Reference, sample: sparse.csr_array, seed: int) -> Classifier:
+    """`sample` has logs of query cells in random order, on the same genes as the reference."""
+    whole = add_up([block_sums(sample, np.zeros(sample.shape[0], np.intp), 1)])
+    genes = informative_genes(reference.classes, whole)
+    known, profiles = (
+        Side.of(_profiles(reference.values, genes), reference.codes),
+        _profiles(sample, genes),
+    )
+    groups = fit_groups(profiles, seed)
+    filled, codes = np.unique(groups(profiles).argmax(axis=1), return_inverse=True)
+    groups = Linear(groups.weights[:, filled], groups.intercepts[filled])
+    query, residuals = Side.of(profiles, codes), known.residuals
+    scatter = balanced(residuals, known.codes)
+    metric = fit_metric(scatter, seed)
+    evidence = weigh(known, query, metric, groups(known.profiles), groups(query.means))
+    chances = novelty(evidence.measures)
+
+    # The model follows the query only as far as there is a batch effect. Within a study it stays,
+    # so that a cell's label does not depend on the other cells.
+    reach = 1 - _LEAST_EFFECT / max(evidence.batch_effect, _LEAST_EFFECT)
+    means = known.means
+    if reach:
+        # The query's scatter comes first: if it holds two protocols, the metric then discounts
+        # their difference, and a class that one of them pulls does not win all its cells.
+        own = Side.of(profiles, evidence.classes[codes]).residuals
+        own *= reach * (1 - chances[codes, None])
+        metric = fit_metric(np.vstack([scatter * np.float32(_REFERENCE_WEIGHT), own]), seed)
+        means = _adapt(known, query, metric, evidence.classes, 1 - chances, reach)
+    scores = metric.discriminant(known.means)(known.profiles)
+    temperature = fit_temperature(scores, known.codes, squared_lengths(metric(residuals)))
+    final = metric.discriminant(means)
+    scaled = Linear(final.weights / temperature, final.intercepts / temperature)
+    return Classifier(genes, scaled, groups, chances, evidence)
+
+
+def _adapt(
+    known: Side, query: Side, metric: Metric, classes: np.ndarray, trust: np.ndarray, reach: float
+) -> np.ndarray:
+    """The class means moved towards the query groups that they win, starting from `classes`.
+
+    They go the share `reach` of the way. Groups that may be new pull only by their `trust`.
+    """
+    for _ in range(_ROUNDS):
+        members = indicator(classes, len(known.means)) * (trust * query.sizes)
+        cells = members.sum(axis=1)[:, None]
+        gaps = (members @ query.means - cells * known.means) / (cells + 1e-6)
+        weights = cells / (cells + _SHARED_CELLS)
+        shared = (weights * gaps).sum(axis=0) / (weights.sum() + 1)
+        shifts = shared + (gaps - shared) * cells / (cells + _OWN_CELLS)
+        means = (known.means + reach * shifts).astype(np.float32)
+        classes = metric.distances(query.means, means).argmin(axis=1)
+    return means
