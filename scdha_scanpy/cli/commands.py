@@ -90,13 +90,18 @@ def classify(adata: AnnData, options: Namespace) -> Findings:
         without_unassigned(reference),
         options.label_key,
         route=options.route,
+        unknown=options.unknown,
         reference_layer=options.reference_layer,
         reference_transform=options.reference_transform,
         **reading(options),
         **_common(options),
     )
-    summary = f"with {adata.obs[_keys.LABEL].nunique()} label(s)"
-    return Findings(summary, {"confidence": pl.dha_label_confidence})
+    summary, tables = f"with {adata.obs[_keys.LABEL].nunique():,} label(s)", {}
+    if len(unknown := adata.uns[_keys.LABEL]["unknown"]):
+        tables["unknown"] = unknown.reset_index(names=_keys.unknown(_keys.LABEL))
+        cells = unknown["n_cells"].sum()
+        summary += f"; {cells:,} are of {len(unknown):,} type(s) that the reference lacks"
+    return Findings(summary, {"confidence": pl.dha_label_confidence}, tables)
 
 
 def pseudotime(adata: AnnData, options: Namespace) -> Findings:
@@ -116,8 +121,8 @@ def pseudotime(adata: AnnData, options: Namespace) -> Findings:
 
 def tables_of(options: Namespace) -> list[str]:
     """The tables that a command may write beside that of the cells."""
-    names = {"cluster": ["markers"], "pseudotime": ["trends"]}.get(options.command, [])
-    return [*names, "types"] if options.markers else names
+    own = {"cluster": "markers", "classify": "unknown", "pseudotime": "trends"}[options.command]
+    return [own, "types"] if options.markers else [own]
 
 
 COMMANDS = {"cluster": cluster, "classify": classify, "pseudotime": pseudotime}

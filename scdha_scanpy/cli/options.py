@@ -78,6 +78,15 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--reference-genes-in", choices=["rows", "columns"], help="as --genes-in")
     add("--reference-layer", help="as --layer")
     add("--reference-transform", choices=_TRANSFORMS, help="as --transform")
+    add("--unknown", default="Unknown", metavar="LABEL", help="for types that the reference lacks")
+    add(
+        "--no-unknown",
+        dest="unknown",
+        action="store_const",
+        const=None,
+        default=argparse.SUPPRESS,
+        help="give such cells their likeliest known label",
+    )
     add("--route", choices=["auto", "joint", "saved"], default="auto")
     add = command(
         "pseudotime", "Order the cells from a root, and find their fates and gene trends."

@@ -267,6 +267,21 @@ def test_a_large_file_stays_on_disk_and_is_copied_whole(tmp_path, source, monkey
     assert source.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("more", "label"), [([], "Unknown"), (["--unknown", "new"], "new"), (["--no-unknown"], None)]
+)
+def test_classify_names_a_type_that_the_reference_lacks(tmp_path, source, capsys, more, label):
+    known = counts(seed=1)
+    known[known.obs["label"] != "type2"].copy().write_h5ad(reference := tmp_path / "known.h5ad")
+    options = ["--reference", reference, "--label-key", "label", "--no-figures", *more]
+    assert run("classify", source, *options, "-o", tmp_path / "r.h5ad") == 0
+
+    given = set(pd.read_csv(tmp_path / "r_cells.csv").query("label == 'type2'")["dha_label"])
+    assert given == {label} if label else given <= {"type0", "type1"}
+    assert list(pd.read_csv(tmp_path / "r_unknown.csv")["n_cells"]) == [30]
+    assert "30 are of 1 type(s)" in capsys.readouterr().err
+
+
 def test_classify_and_pseudotime(tmp_path, source):
     counts(seed=1).write_h5ad(reference := tmp_path / "reference.h5ad")
     assert (

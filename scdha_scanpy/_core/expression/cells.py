@@ -103,12 +103,3 @@ def shuffled(names: np.ndarray, seed: int) -> np.ndarray:
     keys = pd.util.hash_array(np.asarray(names, dtype=object), categorize=False)
     salt = np.random.default_rng(seed).integers(2**63, dtype=np.uint64)
     return np.argsort(pd.util.hash_array(keys ^ salt), kind="stable")
-
-
-def draw(order: np.ndarray, batches: np.ndarray, size: int) -> np.ndarray:
-    """The first `size` of `order`, after each batch has had half of an equal share."""
-    if len(order) <= size or not batches.any():
-        return order[:size]
-    rank = pd.Series(batches[order]).groupby(batches[order]).cumcount().to_numpy()
-    promised = rank < max(1, size // (2 * (batches.max() + 1)))
-    return order[np.sort(np.argsort(~promised, kind="stable")[:size])]
