@@ -10,8 +10,9 @@ from .markers import Moments
 from .normalize import Scaling
 
 MIN_SCORE = 0.65
-TIE = 0.02  # lists whose scores are closer than this fit equally
+TIE = 0.01  # lists whose scores are closer than this fit equally
 _OFF_QUANTILE = 0.25  # of the clusters, so that a list may fit up to three quarters of them
+_FULL_VOTE = 10  # cells
 _ONE_COUNT = 0.5  # log(2) squared: the scatter of one count, which a few cells may not show
 _LEAST_SPAN = 0.5  # in SDs among cells: a smaller rise from off to on counts only in part
 
@@ -37,12 +38,12 @@ def list_scores(stats: GroupStats, lists: sparse.csr_array) -> tuple[np.ndarray,
     """
     genes, totals = stats.genes(slice(lists.shape[0])), stats.genes(slice(lists.shape[0], None))
     moments, columns = Moments.of(genes), np.arange(lists.shape[0])
-    # Both ends give up a standard error, so that a cluster of a few cells sets neither by chance.
+    # A cluster of a few cells may be high or low by chance, so it counts less at both ends.
     error = np.sqrt((moments.variance + _ONE_COUNT / moments.size) / moments.size)
-    assured = moments.mean - error
-    top = assured.argmax(axis=0), columns
-    off = np.quantile(moments.mean + error, _OFF_QUANTILE, axis=0, method="lower")
-    span = np.maximum(assured[top] - off, _LEAST_SPAN * np.sqrt(moments.variance[top]))
+    top, votes = (moments.mean - error).argmax(axis=0), stats.sizes.clip(max=_FULL_VOTE)
+    off = np.quantile(moments.mean, _OFF_QUANTILE, axis=0, method="inverted_cdf", weights=votes)
+    highest = moments[top, columns]
+    span = np.maximum(highest.mean - off, _LEAST_SPAN * np.sqrt(highest.variance))
     rise = (moments.mean - off).clip(0)
     levels = (rise / np.maximum(span, 2 * error)).clip(max=1)
     carriers = _carriers(rise, totals.variance - genes.variance @ lists, lists)
