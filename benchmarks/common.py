@@ -72,6 +72,22 @@ def agreement(truth: Any, found: Any) -> dict[str, float]:
     }
 
 
+def table_ari(table: np.ndarray) -> float:
+    """The adjusted Rand index of a table of clusters by labels."""
+    both, rows, columns, total = (
+        (counts * (counts - 1)).sum() for counts in (table, table.sum(1), table.sum(0), table.sum())
+    )
+    chance = rows * columns / total
+    return float((both - chance) / ((rows + columns) / 2 - chance))
+
+
+def table_f1(table: np.ndarray) -> float:
+    """The macro-F1 that `agreement` gives, from a table of clusters by labels."""
+    rows, columns = linear_sum_assignment(table, maximize=True)
+    sizes = table.sum(axis=1)[rows] + table.sum(axis=0)[columns]
+    return float((2 * table[rows, columns] / sizes).sum() / table.shape[1])
+
+
 def knn_accuracy(points: np.ndarray, labels: Any, k: int = 10) -> float:
     """The share of cells whose `k` nearest other cells vote for their own label."""
     from sklearn.neighbors import NearestNeighbors

@@ -1,8 +1,5 @@
 """Cell types from the embedding."""
 
-from collections.abc import Mapping
-from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,10 +20,11 @@ from .._adata.fields import (
     read_uns,
     whole_number,
 )
-from .._adata.provenance import claim, fingerprint
+from .._adata.hashes import row_tags
+from .._adata.provenance import claim, fingerprint, results
+from .._core.cluster import grow
 from .._core.cluster import labels as core
-from .._core.cluster.confidence import agreement
-from .._core.cluster.hierarchy import Tree
+from .._core.cluster.partition import partition, subtype_tree
 from .._core.compute.runtime import info, one_thread, pick_device
 from .._core.embed.settings import settings_for
 from .._core.expression.cells import shuffled
@@ -46,22 +44,22 @@ def dha_cluster(
     key_added: str | None = None,
     copy: bool = False,
 ) -> AnnData | None:
-    """Group the cells, finding the number of clusters unless it is given.
+    """Group the cells into types, and into subtypes nested in them, with nothing to tune.
 
     Parameters
     ----------
     adata
         Cells with an embedding.
     n_clusters
-        Exactly this many clusters. The hierarchy of an earlier call is cut again, not rebuilt.
+        Exactly this many clusters. The tree of an earlier call is cut again, not rebuilt.
     method
-        `"hierarchy"` merges small communities until every remaining split is supported.
+        `"hierarchy"` merges small communities into a tree, and cuts it at two levels.
         `"spectral"` is the paper's consensus, and the default after `preset="paper"`.
-        `"leiden"` is Leiden at a fixed low resolution.
+        `"leiden"` is Leiden at a fixed low resolution. Those two find no subtypes.
     restrict_to
-        `(column, categories)`: cluster only those cells. As in `sc.tl.leiden`, they are named
-        like `"2,0"`, the others keep their names, and `key_added` defaults to
-        `"dha_cluster_R"`.
+        `(column, categories)`: split only those cells, by the subtypes of the same tree. As in
+        `sc.tl.leiden`, they are named like `"2,0"`, the others keep their names, and `key_added`
+        defaults to `"dha_cluster_R"`.
     use_rep
         Entry of `obsm` to read, such as `"X_pca"`.
     device, rng, copy
@@ -74,13 +72,15 @@ def dha_cluster(
     The copy if `copy=True`, otherwise `None`. Fields written:
 
     `obs["dha_cluster"]`
-        Categories from `"0"`, largest first.
+        The types: categories from `"0"`, largest first.
+    `obs["dha_cluster_fine"]`
+        The subtypes, such as `"3.0"` and `"3.1"` in type `"3"`. Not with `restrict_to`.
     `obs["dha_cluster_confidence"]`
-        From 0 to 1: how far the ensemble's members agree with the cell's cluster. NaN outside
+        The chance that the cell stays with its type under another seed. NaN outside
         `restrict_to`.
     `uns["dha_cluster"]`
-        `params`, the `evidence` for each number of clusters, the members' `agreement` with each
-        cluster, and the `hierarchy`.
+        `params`, the `tree` over the subtypes, the `evidence` for each number of clusters, each
+        cluster's `agreement` with jittered trees, and the `hierarchy` that later calls reuse.
 
     Examples
     --------
@@ -91,7 +91,8 @@ def dha_cluster(
     ['0', '1', '2']
     """
     key = _keys.clusters(restrict_to is not None) if key_added is None else key_added
-    target = claim(adata, "tl.dha_cluster", key, copy, obs=[key, _keys.confidence(key)])
+    columns = [key, _keys.confidence(key), _keys.fine(key)]
+    target = claim(adata, "tl.dha_cluster", key, copy, obs=columns)
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
@@ -101,39 +102,49 @@ def dha_cluster(
     one_of("method", method, core.METHODS)
     n_clusters = _check_count(n_clusters, len(points))
 
-    order = shuffled(adata.obs_names.to_numpy()[rows], seed)
-    record: dict[str, Any] = {"inputs": fingerprint(points, order, [members, seed])}
+    names = adata.obs_names.to_numpy()
+    order, labels = shuffled(names, seed), None
+    inputs = fingerprint(row_tags(embedding.points), order, [members, seed])
     with one_thread():
-        network = cache(lambda: core.connect(points, order, device))
-        hierarchy = _stored_hierarchy(read_uns(adata, key), record["inputs"])
-        hierarchy = hierarchy or core.grow_hierarchy(points, members, network(), seed, device)
-        tree = hierarchy.tree
-        evidence = {"k": np.arange(2, tree.n_leaves + 1), "support": tree.evidence[::-1].copy()}
+        hierarchy = _stored_hierarchy(adata, inputs)
+        hierarchy = hierarchy or grow.grow_hierarchy(embedding.points, members, order, seed, device)
+        heights = hierarchy.tree.heights[::-1] / hierarchy.levels.types
+        evidence = {"k": np.arange(len(heights)) + 2, "support": heights}
+        order = order if restrict_to is None else shuffled(names[rows], seed)
         if method == "spectral":
             labels, evidence = core.spectral_labels(
                 points, members, n_clusters, order, seed, device
             )
         elif method == "leiden":
-            labels = core.leiden_labels(network(), n_clusters, seed, device)
-        else:
-            labels = tree.cut(n_clusters or tree.supported)[hierarchy.leaves]
-        labels = core.exactly(points, labels, n_clusters, seed)
-        k = int(labels.max()) + 1
-        confidence = np.full(adata.n_obs, np.nan, np.float32)
-        confidence[rows], by_member = agreement(
-            points, members, labels, hierarchy.leaves, hierarchy.member_trees, tree.level(k)
-        )
-    info(f"Found {k} clusters.")
+            labels = core.leiden_labels(points, n_clusters, order, seed, device)
+        restricted = restrict_to is not None
+        found = partition(points, hierarchy, n_clusters, seed, restricted=restricted, labels=labels)
+    k = int(found.types.max()) + 1
+    info(f"Found {k} clusters, with {len(found.parents)} subtypes.")
 
-    column, names = _column(adata, labels, rows, restrict_to)
+    column, types = _column(adata, found.types, rows, restrict_to)
+    confidence = np.full(adata.n_obs, np.nan, np.float32)
+    confidence[rows] = found.confidence
+    obs = {key: column, _keys.confidence(key): confidence}
     params = {"n_clusters": k, "automatic": n_clusters is None, "method": method, "rng": seed}
-    record |= {
+    record = {
+        "inputs": inputs,
         "params": {**params, "use_rep": use_rep, "restrict_to": restriction_params(restrict_to)},
         "evidence": evidence,
-        "agreement": {"clusters": np.array(names, dtype=object), "members": by_member},
-        "hierarchy": _pack(hierarchy),
+        "agreement": {"clusters": types, "members": found.agreement},
+        "hierarchy": hierarchy.pack(),
     }
-    obs = {key: column, _keys.confidence(key): confidence}
+    if not restricted:
+        ranks = np.arange(len(found.parents)) - np.searchsorted(found.parents, found.parents)
+        subtypes = types[found.parents] + "." + ranks.astype(str).astype(object)
+        obs[_keys.fine(key)] = pd.Categorical.from_codes(found.subtypes, list(subtypes))
+        if found.leaf_subtypes is not None:
+            record["tree"] = {
+                "subtypes": subtypes,
+                "types": types[found.parents],
+                "sizes": np.bincount(found.subtypes),
+                **subtype_tree(hierarchy, found),
+            }
     return target.write(record, reads=[f"obsm/{use_rep}"], obs=obs)
 
 
@@ -150,32 +161,28 @@ def _check_count(n_clusters: int | None, n_cells: int) -> int | None:
     return int(n_clusters)
 
 
-def _pack(hierarchy: core.Hierarchy) -> dict[str, np.ndarray]:
-    """Row 0 of each table is the tree of the whole embedding; the members' follow."""
-    trees = [vars(tree) for tree in (hierarchy.tree, *hierarchy.member_trees)]
-    tables = {name: np.stack([tree[name] for tree in trees]) for name in trees[0]}
-    return {"leaves": hierarchy.leaves, **tables}
-
-
-def _stored_hierarchy(record: Any, inputs: str) -> core.Hierarchy | None:
-    if not isinstance(record, Mapping) or record.get("inputs") != inputs:
-        return None
-    stored = record["hierarchy"]
-    tree, *others = map(Tree, stored["first"], stored["second"], stored["evidence"])
-    return core.Hierarchy(stored["leaves"], tree, others)
+def _stored_hierarchy(adata: AnnData, inputs: str) -> grow.Hierarchy | None:
+    """That of any earlier call on the same embedding, cells and seed."""
+    for name, provenance in results(adata).items():
+        if provenance["tool"] == "tl.dha_cluster":
+            record = read_uns(adata, name)
+            if record.get("inputs") == inputs:
+                return grow.unpack(record["hierarchy"])
+    return None
 
 
 def _column(
     adata: AnnData, labels: np.ndarray, rows: np.ndarray | slice, restrict_to: Restriction
-) -> tuple[pd.Categorical, list[str]]:
+) -> tuple[pd.Categorical, np.ndarray]:
     """The column for `obs`, and the names of the new clusters in it."""
     names = [str(i) for i in range(labels.max() + 1)]
     if restrict_to is None:
-        return pd.Categorical.from_codes(labels, names), names
+        return pd.Categorical.from_codes(labels, names), np.array(names, dtype=object)
     parent = pd.Categorical(read_column(adata, restrict_to[0])).rename_categories(str)
     split = list(parent[rows].remove_unused_categories().categories)
     names = [f"{'-'.join(split)},{name}" for name in names]
     values = np.asarray(parent, dtype=object)
     values[rows] = np.array(names, dtype=object)[labels]
     listed = [n for old in parent.categories for n in (names if old in split else [old])]
-    return pd.Categorical(values, list(dict.fromkeys(listed))).remove_unused_categories(), names
+    column = pd.Categorical(values, list(dict.fromkeys(listed))).remove_unused_categories()
+    return column, np.array(names, dtype=object)

@@ -8,7 +8,7 @@ from planted import ari, blobs, counts
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.cluster import labels as cluster
+from scdha_scanpy._core.cluster import grow as cluster
 from scdha_scanpy._core.cluster.spectral import cell_weights, wmetac
 from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
 
@@ -76,7 +76,7 @@ def test_fifty_types_are_found():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_rare_subtype_parts_from_its_large_parent_across_a_wide_gap(seed):
-    adata = blobs((800, 800, 800, 50), seed, scale=8)
+    adata = blobs((800, 800, 800, 40), seed, scale=8)
     latent, label = adata.obsm["X_dha"], adata.obs["label"]
     latent[label == "3"] += latent[label == "0"].mean(axis=0) - latent[label == "3"].mean(axis=0)
     latent[label == "3", 0] += 10

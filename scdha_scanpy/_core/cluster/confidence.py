@@ -1,64 +1,60 @@
-"""How far the ensemble's members agree with each cell's cluster."""
+"""The chance that a cell keeps its cluster under another seed.
+
+Another seed moves borders, and tips merges that were nearly tied. The first is read from the
+mixture's posterior, and the second from trees whose separations are jittered by as much.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtr
 
 from ..compute.runtime import parallel, spans
-from ..neighbors.graph import group_means, indicator
-from .hierarchy import Tree
+from ..neighbors.graph import indicator
+from .grow import Hierarchy
+from .hierarchy import Tree, build_tree
 
-_BLOCK, _SAMPLE = 2**13, 50_000
-_STRICTNESS = np.geomspace(1, 1.5, 5)
+_REPLICATES = 8
+_JITTER = 0.05  # SD of a log separation between seeds
+_TEMPERATURE = 2.0  # the mixture is surer than it is right: its covariance is only an average
+_BLOCK = 2**13
 
 
-def agreement(
+def support(heights: np.ndarray, level: float) -> np.ndarray:
+    """The chance that a split's height stays above `level` under the same jitter."""
+    return ndtr(np.log(np.maximum(heights, 1e-9) / level) / _JITTER)
+
+
+def replicates(
+    hierarchy: Hierarchy, cut: Callable[[Tree], np.ndarray], seed: int
+) -> list[np.ndarray]:
+    """Each leaf's group when `cut` is applied to jittered trees."""
+    count = hierarchy.tree.n_leaves
+    noise = np.random.default_rng(seed).normal(0, _JITTER / 2**0.5, (_REPLICATES, count, count))
+    return [cut(build_tree(hierarchy.leaves, hierarchy.rule, np.exp(one + one.T))) for one in noise]
+
+
+def confidence(
     points: np.ndarray,
-    n_members: int,
+    hierarchy: Hierarchy,
+    homes: np.ndarray,
     labels: np.ndarray,
-    leaves: np.ndarray,
-    trees: list[Tree],
-    level: float,
+    others: list[np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's confidence, and its mean for each member in each cluster.
+    """Each cell's confidence, and the share of each cluster that each replicate keeps together.
 
-    A member places the cell among the leaves' centres in its own latent, and cuts its own tree
-    at `level` and somewhat above. It agrees by the Jaccard overlap of the group where the cell
-    lands with the cell's cluster, so agreement falls across a cluster that is barely supported.
-    Confidence is agreement times the root of the cell's margin over the next cluster's centre.
+    `homes` are the cells' leaves, and `others` the leaves' groups in each replicate, if any.
     """
-    import torch
+    held = (indicator(labels) @ indicator(homes, hierarchy.tree.n_leaves).T).toarray()
+    # A cluster lives on in the group that gets most of its cells.
+    stays = np.array([g == g[(held @ (g[:, None] == g)).argmax(axis=1), None] for g in others])
+    stays = stays.astype(np.float32) if others else (held / held.sum(axis=0).clip(1))[None]
+    table = stays.mean(axis=0)
 
-    sizes = np.bincount(labels)
-    centres = group_means(points, leaves)
-    sample = slice(None, None, len(points) // _SAMPLE + 1)
-    spread = np.square(points[sample] - centres[leaves[sample]]).mean(axis=0)
-    crossed = indicator(leaves) @ indicator(labels).T
-    width = points.shape[1] // n_members
-    views: list[tuple[slice, torch.Tensor, torch.Tensor, np.ndarray]] = []
-    for member, tree in enumerate(trees):
-        overlaps = []
-        for strictness in _STRICTNESS:
-            groups = tree.cut(tree.count(level * strictness))
-            shared = (indicator(groups) @ crossed).toarray()
-            overlaps.append((shared / (shared.sum(axis=1, keepdims=True) + sizes - shared))[groups])
-        overlap = np.stack(overlaps).mean(axis=0).astype(np.float32).T
-        columns = slice(width * (member % n_members), width * (member % n_members + 1))
-        own = centres[:, columns]
-        sharpness = np.float32(1.6 / (spread[columns].sum() + 1e-9))
-        weights = (sharpness * 2 * own.T, -sharpness * np.square(own).sum(axis=1))
-        views.append((columns, torch.tensor(weights[0]), torch.tensor(weights[1]), overlap.copy()))
+    def weigh(rows: slice) -> np.ndarray:
+        odds = hierarchy.mixture(points[rows]) / np.float32(_TEMPERATURE)
+        odds = np.exp(np.maximum(odds - odds.max(axis=1, keepdims=True), -30))
+        return np.einsum("ij,ij->i", odds, table[labels[rows]]) / odds.sum(axis=1)
 
-    cluster_centres = torch.tensor(group_means(points, labels))
-
-    def score(rows: slice) -> np.ndarray:
-        distance = torch.cdist(torch.tensor(points[rows]), cluster_centres).numpy()
-        own = (np.arange(len(distance)), labels[rows])
-        home, distance[own] = distance[own], np.inf
-        found = [np.sqrt((1 - home / (distance.min(axis=1) + 1e-9)).clip(0.01))]
-        for columns, weight, bias, overlap in views:
-            landing = torch.addmm(bias, torch.tensor(points[rows, columns]), weight).softmax(dim=1)
-            found.append(np.einsum("ij,ij->i", landing.numpy(), overlap[labels[rows]]))
-        return np.column_stack(found)
-
-    blocks = parallel(score, spans(len(points), _BLOCK), "Weighing confidence")
-    scores = np.concatenate(list(blocks)).clip(0, 1)
-    return scores[:, 0] * scores[:, 1:].mean(axis=1), group_means(scores[:, 1:], labels).T
+    found = np.concatenate(list(parallel(weigh, spans(len(points), _BLOCK), "Weighing confidence")))
+    return found.clip(0, 1), (stays * held).sum(axis=2) / held.sum(axis=1)

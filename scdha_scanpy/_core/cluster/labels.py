@@ -1,86 +1,34 @@
-"""From an embedding to clusters: cluster the landmarks, then let them vote for the other cells."""
+"""The other ways to clusters: Leiden at a fixed resolution, and the paper's consensus."""
 
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from ..compute.pca import compactor
 from ..embed.settings import MANY_CELLS
-from ..neighbors.graph import kmeans, leiden, shared_neighbors, vote
-from ..neighbors.landmarks import Landmarks, choose_landmarks
-from ..neighbors.search import nearest
-from .hierarchy import Rule, Tree, build_tree
+from ..neighbors.graph import kmeans, leiden
+from ..neighbors.landmarks import choose_landmarks, extend
+from .hierarchy import Rule, build_tree, sum_leaves
+from .network import LANDMARKS, connect
 
 METHODS = ("hierarchy", "leiden", "spectral")
-_LANDMARKS, _VOTERS = 6_000, 5
 _PAPER_LIMIT, _PAPER_LANDMARKS = 5_000, 2_000
-_LEAF_RESOLUTION, _LEIDEN_RESOLUTION = 3.0, 0.15
-_RESAMPLES = 6
+_LEIDEN_RESOLUTION = 0.15
 
 
-@dataclass(frozen=True)
-class Hierarchy:
-    leaves: np.ndarray  # of every cell
-    tree: Tree
-    member_trees: list[Tree]  # the same leaves as each member, or resample, would merge them
-
-
-@dataclass(frozen=True)
-class Network:
-    """The landmarks and their shared-neighbour graph."""
-
-    marks: Landmarks
-    graph: sparse.csr_array
-
-
-def connect(points: np.ndarray, order: np.ndarray, device: str) -> Network:
-    """Fewer cells get fewer neighbours, so that a type of a few cells can stand alone."""
-    marks = choose_landmarks(points, order, _LANDMARKS)
-    n = len(marks.index)
-    k = int(min(np.clip(np.sqrt(n) / 2, 5, 15), max(1, n // 3)))
-    return Network(marks, shared_neighbors(nearest(marks.points[marks.index], k, device=device)[0]))
-
-
-def find_leaves(network: Network, seed: int) -> np.ndarray:
-    """The landmarks' small communities."""
-    return leiden(network.graph, _LEAF_RESOLUTION, seed)
-
-
-def grow_hierarchy(
-    points: np.ndarray, n_members: int, network: Network, seed: int, device: str
-) -> Hierarchy:
-    marks, graph, leaves = network.marks, network.graph, find_leaves(network, seed)
-    rule = Rule()
-    chosen, even = points[marks.index], slice(marks.n_even)
-
-    def member_tree(member: int) -> Tree:
-        if n_members > 1:
-            own = np.split(chosen, n_members, axis=1)[member]
-            return build_tree(compactor(own[even])(own), leaves, graph, rule)
-        # With no ensemble, each leaf's cells are drawn again with replacement.
-        rng = np.random.default_rng([seed, member])
-        groups = [np.flatnonzero(leaves == leaf) for leaf in range(leaves.max() + 1)]
-        rows = np.concatenate([rng.choice(group, len(group)) for group in groups])
-        return build_tree(marks.points[marks.index[rows]], leaves[rows], graph[rows][:, rows], rule)
-
-    tree = build_tree(marks.points[marks.index], leaves, graph, rule)
-    others = [member_tree(m) for m in range(n_members if n_members > 1 else _RESAMPLES)]
-    return Hierarchy(extend(marks, leaves, device), tree, others)
-
-
-def leiden_labels(network: Network, n_clusters: int | None, seed: int, device: str) -> np.ndarray:
+def leiden_labels(
+    points: np.ndarray, n_clusters: int | None, order: np.ndarray, seed: int, device: str
+) -> np.ndarray:
     """Communities at a fixed resolution, or at one that gives `n_clusters`, merged if too many."""
-    marks, graph, resolution = network.marks, network.graph, _LEIDEN_RESOLUTION
+    marks, resolution = choose_landmarks(points, order, LANDMARKS), _LEIDEN_RESOLUTION
+    graph = connect(chosen := marks.points[marks.index], device)
     labels = leiden(graph, resolution, seed)
     while n_clusters and labels.max() + 1 < n_clusters and resolution < 100:
         resolution *= 1.5
         labels = leiden(graph, resolution, seed)
     if n_clusters:
-        tree = build_tree(marks.points[marks.index], labels, graph, Rule())
-        labels = tree.cut(n_clusters)[labels]
-    return extend(marks, labels, device)
+        tree = build_tree(sum_leaves(chosen[:, None], labels, graph), Rule())
+        labels = tree.cut(np.arange(tree.n_leaves - 1) >= tree.n_leaves - n_clusters)[labels]
+    return extend(marks, labels, device=device)[0]
 
 
 def spectral_labels(
@@ -102,24 +50,17 @@ def spectral_labels(
     labels, evidence = spectral_consensus(
         members, n_clusters and min(n_clusters, size), largest_k, seed
     )
-    return extend(marks, labels, device), evidence
+    return extend(marks, labels, device=device)[0], evidence
 
 
-def extend(marks: Landmarks, labels: np.ndarray, device: str) -> np.ndarray:
-    out = np.empty(len(marks.points), np.int32)
-    out[marks.index] = labels
-    rest = np.delete(np.arange(len(out)), marks.index)
-    if len(rest):
-        index, _ = nearest(marks.points[marks.index], _VOTERS, marks.points[rest], device=device)
-        out[rest] = vote(labels[index])
-    return out
+def by_size(labels: np.ndarray) -> np.ndarray:
+    """Renumbered from 0 with no gaps, largest first."""
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
 
 
-def exactly(points: np.ndarray, labels: np.ndarray, k: int | None, seed: int) -> np.ndarray:
-    """Halve the largest clusters until there are `k`, then number them largest first."""
-    from sklearn.exceptions import ConvergenceWarning
-
-    labels = np.unique(labels, return_inverse=True)[1]
+def halve_until(points: np.ndarray, labels: np.ndarray, k: int | None, seed: int) -> np.ndarray:
+    """Halve the largest clusters by k-means until there are `k`; number them largest first."""
+    labels = by_size(labels)
     rng = np.random.default_rng(seed)
     stuck: list[int] = []
     while k and labels.max() + 1 < k:
@@ -131,10 +72,10 @@ def exactly(points: np.ndarray, labels: np.ndarray, k: int | None, seed: int) ->
                 "clusters. Lower `n_clusters`."
             )
         rows = np.flatnonzero(labels == sizes.argmax())
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with warnings.catch_warnings(action="ignore"):  # fewer distinct cells than halves
             half = kmeans(points[rows], 2, rng).labels_ == 1
         if half.any() and not half.all():
             labels[rows[half]] = len(sizes)
         else:
             stuck.append(int(sizes.argmax()))
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+    return by_size(labels)

@@ -1,0 +1,119 @@
+"""The merge rule's constants, chosen on all sets but one and scored on that one.
+
+    python -m benchmarks.left_out
+
+The peers get the same: the resolution that is best on the other sets.
+"""
+
+import itertools
+import pickle
+import warnings
+from dataclasses import astuple, dataclass, field, replace
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+
+import scdha_scanpy as sd
+from scdha_scanpy._core.cluster import cuts, grow
+from scdha_scanpy._core.cluster.hierarchy import Rule, build_tree
+from scdha_scanpy._core.cluster.network import LANDMARKS, excess_structure
+from scdha_scanpy._core.expression.cells import shuffled
+from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
+
+from .common import RESULTS, SEEDS, load, report, sets_for, table_ari, table_f1
+from .sweep import sweep
+
+SHAPES = list(itertools.product((0.2, 0.3, 0.4), (0.05, 0.1, 0.2, 0.4)))  # power and floor
+SIZE_POWERS = (0.0, 0.1, 0.2, 0.3)
+STEPS = np.geomspace(0.7, 1.3, 13)  # of a level, around the one that gives the rule's usual size
+
+
+@dataclass
+class Run:
+    """What one embedding needs to be cut by any rule."""
+
+    hierarchy: grow.Hierarchy
+    table: np.ndarray  # leaves by labels
+    landmarks: np.ndarray
+    homes: np.ndarray
+    seed: int
+    known: dict[bytes, float] = field(default_factory=dict)
+
+    def excess(self, bulk: np.ndarray) -> float:
+        if bulk.tobytes() not in self.known:
+            points = self.landmarks[bulk[self.homes]]
+            self.known[bulk.tobytes()] = excess_structure(points, self.seed, "cpu")
+        return self.known[bulk.tobytes()]
+
+    def tables(self, rules: list[Rule]) -> list[list[np.ndarray]]:
+        """Types and subtypes by labels, for rules that share a power and a floor."""
+        leaves, found = self.hierarchy.leaves, []
+        tree = build_tree(leaves, rules[0])
+        for rule in rules:
+            levels = cuts.find_levels(tree, leaves.sizes, rule, self.excess)
+            groups = cuts.types_of(tree, levels), cuts.subtypes_of(tree, levels, rule)
+            found.append([np.eye(g.max() + 1)[g].T @ self.table for g in groups])
+        return found
+
+
+def prepare(adata: ad.AnnData, seed: int) -> Run:
+    sd.tl.dha_embed(adata, rng=seed, write_layer=False)
+    sd.tl.dha_cluster(adata, rng=seed)
+    points, hierarchy = adata.obsm["X_dha"], grow.unpack(adata.uns["dha_cluster"]["hierarchy"])
+    homes, labels = hierarchy.mixture.leaves(points), pd.factorize(adata.obs["label"])[0]
+    table = np.zeros((hierarchy.tree.n_leaves, labels.max() + 1))
+    np.add.at(table, (homes, labels), 1)
+    marks = choose_landmarks(points, shuffled(adata.obs_names.to_numpy(), seed), LANDMARKS)
+    return Run(hierarchy, table, marks.points[marks.index], homes[marks.index], seed)
+
+
+def candidates(power: float, floor: float) -> tuple[list[Rule], list[Rule]]:
+    """Rules that vary the types' level, and rules that vary the subtypes' constants."""
+    usual = Rule()
+    scale = (0.02 + floor / 10) ** -power / (0.02 + usual.floor / 10) ** -usual.power
+    base = replace(usual, power=power, floor=floor, type_level=usual.type_level * scale)
+    types = [replace(base, type_level=base.type_level * step) for step in STEPS]
+    subtypes = [
+        replace(base, size_power=q, subtype_level=usual.subtype_level * scale * step * shift)
+        for q in SIZE_POWERS
+        for shift in [100 ** (q - usual.size_power)]
+        for step in STEPS
+    ]
+    return types, subtypes
+
+
+def left_out(scores: pd.DataFrame) -> pd.Series:
+    """For sets by settings: each set's score at the setting that is best on the other sets."""
+    others = scores.sum().to_numpy() - scores.to_numpy()
+    return pd.Series(scores.to_numpy()[np.arange(len(scores)), others.argmax(axis=1)], scores.index)
+
+
+def main() -> None:
+    warnings.simplefilter("ignore")
+    names, rows = sets_for("cluster"), []
+    runs = {(name, seed): prepare(load(name), seed) for name in names for seed in SEEDS}
+    (RESULTS / "runs.pickle").write_bytes(pickle.dumps({k: vars(v) for k, v in runs.items()}))
+    for ((name, _), run), shape in itertools.product(runs.items(), SHAPES):
+        types, subtypes = candidates(*shape)
+        for rule, (table, _) in zip(types, run.tables(types), strict=True):
+            rows.append(("ari", name, astuple(rule), table_ari(table)))
+        for rule, (_, table) in zip(subtypes, run.tables(subtypes), strict=True):
+            rows.append(("subtype F1", name, astuple(rule), table_f1(table)))
+    found, columns = pd.DataFrame(rows, columns=["score", "set", "rule", "value"]), {}
+    for score, part in found.groupby("score"):
+        scores = part.pivot_table("value", "set", "rule")
+        columns[f"scdha {score}"] = left_out(scores)
+        print(score, "is best over all sets at", scores.mean().idxmax(), scores.mean().max())
+    for peer in ("scanpy", "scranpy"):
+        for score in ("ari", "macro_f1"):
+            columns[f"{peer} {score}"] = left_out(
+                sweep(peer).pivot_table(score, "set", "resolution")
+            )
+    table = pd.DataFrame(columns).loc[names]
+    report("Constants or resolution chosen on the other sets", table, mean=True)
+    report("The paper's sets", table.loc[sets_for("paper")].mean())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Placing every cell among the leaves, by a Gaussian mixture with one covariance.
+
+A community's border follows chance edges. A discriminant draws it from all of the cells on both
+sides, and reaches cells that are not landmarks with one matrix product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..compute.runtime import parallel, spans
+from ..neighbors.graph import group_means
+
+_ROUNDS = 3  # of classification EM
+_RIDGE = 0.006  # of the total variance within leaves, added in every direction
+_BLOCK = 2**13
+
+
+@dataclass(frozen=True)
+class Mixture:
+    origin: np.ndarray
+    weight: np.ndarray
+    bias: np.ndarray
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        """Cells by leaves: log posterior odds."""
+        return (points - self.origin) @ self.weight + self.bias
+
+    def leaves(self, points: np.ndarray) -> np.ndarray:
+        blocks = parallel(
+            lambda rows: self(points[rows]).argmax(axis=1), spans(len(points), _BLOCK)
+        )
+        return np.concatenate(list(blocks))
+
+
+def fit_mixture(points: np.ndarray, leaves: np.ndarray) -> Mixture:
+    """One component for each leaf. A leaf that loses all its cells keeps its place, unused."""
+    count, origin = int(leaves.max()) + 1, points.mean(axis=0)
+    points = points - origin
+    for _ in range(_ROUNDS):
+        sizes, centres = np.bincount(leaves, minlength=count), group_means(points, leaves)
+        centres = np.pad(centres, ((0, count - len(centres)), (0, 0)))
+        residuals = points - centres[leaves]
+        covariance = (residuals.T @ residuals).astype(float) / len(points)
+        ridge = _RIDGE * np.trace(covariance) + 1e-5 * points.var(axis=0).sum() + 1e-12
+        weight = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), centres.T)
+        bias = np.where(
+            sizes, np.log(sizes.clip(1)) - (centres * weight.T).sum(axis=1) / 2, -np.inf
+        )
+        weight, bias = weight.astype(np.float32), bias.astype(np.float32)
+        leaves = (points @ weight + bias).argmax(axis=1)
+    return Mixture(origin, weight, bias)

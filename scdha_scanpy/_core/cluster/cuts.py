@@ -1,0 +1,100 @@
+"""Cutting the tree: into types, into subtypes, and into a given number of groups."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .hierarchy import Leaves, Rule, Tree
+
+_BULK = 0.85  # a group with this share of the cells sets the scale of distance by itself
+_NULL_BAR = 2.0  # in type levels: what the bulk's separation x excess structure must reach
+_GAP = 0.002  # no cut through one cloud leaves so small a share of the edges crossing
+_CRUMB = 0.05  # of a group's cells: too few to be half of a split that was asked for
+
+
+@dataclass(frozen=True)
+class Levels:
+    """The heights above which merges are undone, after the test against the null."""
+
+    types: float
+    plain_leaves: np.ndarray  # those of a population with no structure at all
+
+
+def find_levels(
+    tree: Tree, sizes: np.ndarray, rule: Rule, excess: Callable[[np.ndarray], float]
+) -> Levels:
+    """The rule's levels, unless the bulk of the cells is one population.
+
+    Distance is relative to the whole set, so a lone population's halves are as far apart as types.
+    The split that first breaks the bulk must therefore also beat a null; `excess` takes the
+    bulk's leaves, and gives its structure as a multiple of the null's.
+    """
+    held, none = tree.below[:, : tree.n_leaves], np.zeros(tree.n_leaves, bool)
+    bulk = int((held @ sizes >= _BULK * sizes.sum()).argmax())
+    if bulk < tree.n_leaves or tree.crossing[bulk - tree.n_leaves] < _GAP:
+        return Levels(rule.type_level, none)
+    height, bar = float(tree.heights[bulk - tree.n_leaves]), _NULL_BAR * rule.type_level
+    if height >= bar or height * (ratio := excess(held[bulk])) >= bar:
+        return Levels(rule.type_level, none)
+    return Levels(max(rule.type_level, height), held[bulk] & (ratio < 1))
+
+
+def types_of(tree: Tree, levels: Levels) -> np.ndarray:
+    """Each leaf's type."""
+    return tree.cut(tree.heights > levels.types)
+
+
+def subtypes_of(tree: Tree, levels: Levels, rule: Rule) -> np.ndarray:
+    """Each leaf's subtype. They are nested in the types."""
+    strength = tree.strongest_below(tree.separation * tree.smaller**rule.size_power)
+    plain = ~(tree.below[tree.n_leaves :, : tree.n_leaves] & ~levels.plain_leaves).any(axis=1)
+    return tree.cut((tree.heights > levels.types) | ((strength > rule.subtype_level) & ~plain))
+
+
+def split_until(
+    k: int, tree: Tree, levels: Levels, rule: Rule, leaves: Leaves, counts: np.ndarray
+) -> np.ndarray:
+    """Each leaf's group among `k`, or as many as there are leaves that hold `counts` of cells.
+
+    Types part first, and then whichever group has the most evidence. A split that would only
+    peel off a crumb is passed over while there are others; the crumb joins the nearer side.
+    """
+    n, held = tree.n_leaves, tree.below[:, : tree.n_leaves]
+    cells, sums = held @ counts, held @ leaves.sums.reshape(n, -1)
+    centres = sums / (held @ leaves.sizes)[:, None]
+    # With room for every type, each is a group, however small.
+    types = types_of(tree, levels)
+    room = k >= np.count_nonzero(np.bincount(types, counts))
+
+    def next_split(node: int, crumb: float) -> tuple[tuple[bool, float], int, list[int]] | None:
+        """Its merit, its node, and the crumbs on the way there."""
+        crumbs: list[int] = []
+        while node >= n:
+            small, large = sorted(tree.children[node - n], key=cells.__getitem__)
+            is_type = bool(tree.heights[node - n] > levels.types)
+            if cells[small] > crumb * cells[node] * (not (is_type and room)):
+                merit = tree.separation[node - n] * cells[small] ** rule.size_power
+                return (is_type, merit), node, crumbs
+            crumbs.append(small)
+            node = large
+        return None
+
+    for crumb in (_CRUMB, 0.0):
+        groups: dict[int, list[int]] = {2 * n - 2: []}  # each with the crumbs that joined it
+        while len(groups) < k:
+            found = {top: split for top in groups if (split := next_split(top, crumb))}
+            if not found:
+                break
+            top = max(found, key=lambda top: found[top][0])
+            _, node, crumbs = found[top]
+            sides = tree.children[node - n]
+            groups |= {side: [] for side in sides}
+            for extra in (*groups.pop(top), *crumbs):
+                gaps = np.square(centres[sides] - centres[extra]).sum(axis=1)
+                groups[sides[gaps.argmin()]].append(extra)
+        if len(groups) == k:
+            break
+    return np.array([held[[top, *extra]].any(axis=0) for top, extra in groups.items()]).argmax(
+        axis=0
+    )
