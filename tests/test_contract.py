@@ -30,7 +30,7 @@ WRITES = {
     "zscore_rows": "layers/zscore uns/zscore",
     "dha_filter": FILTER,
     "dha_embed": f"{FILTER} obsm/X_dha uns/dha",
-    "dha_cluster": "obs/dha_cluster obs/dha_cluster_confidence uns/dha_cluster",
+    "dha_cluster": "obs/dha_cluster obs/dha_cluster_fine obs/dha_cluster_confidence uns/dha_cluster",
     "dha_markers": "uns/dha_markers",
     "dha_annotate": "obs/dha_type uns/dha_type",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
