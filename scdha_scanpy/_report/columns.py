@@ -93,6 +93,8 @@ def _written(adata: AnnData, result: Result) -> Iterator[tuple[str, Labels | Num
         if isinstance(column, Numbers):
             column = replace(column, note=notes.get(name, ""), scale="share")
         yield name, column
+    if len(result.record.get("unknown", ())) and (name := _keys.unknown(key)) in adata.obs.columns:
+        yield name, replace(_labels(adata, name, "Unknown type"), named=False)
     if result.tool == PSEUDOTIME and (name := _keys.fates(key)) in adata.obsm:
         for fate, chance in list(loaded(adata.obsm[name]).items())[:_MAX_FATES]:
             note = "The probability of ending in this state."

@@ -12,7 +12,7 @@ from . import methods
 from .cell_map import drawn_rows, find_map, map_data
 from .columns import BATCH, Columns, Labels, Numbers, batch_keys, read_columns
 from .expression import DEPTH, DETECTED, read_expression
-from .genes import by_importance, gene_tables, name_evidence, read_symbols
+from .genes import by_importance, gene_tables, name_evidence, read_symbols, unknown_types
 from .groups import Table, group_table
 from .results import ANNOTATE, CLASSIFY, CLUSTER, MARKERS, PSEUDOTIME, Result, Results, read_results
 from .tree import draw_tree
@@ -29,6 +29,9 @@ def gather(adata: AnnData, color: Sequence[str], gene_symbols: str | None) -> di
     named += (
         [g for split in tree.splits[::-1] for s in split.sides for g in s.genes] if tree else []
     )
+    labelled = [result for result in found.of(CLASSIFY) if result.key in columns]
+    unknown = [row for result in labelled for row in unknown_types(result, columns, found)]
+    named += [gene for row in unknown for gene in row["higher"] + row["lower"]]
     symbols = read_symbols(adata, gene_symbols)
     by_symbol = {symbol: gene for gene, symbol in reversed(symbols.items())}
     asked = [by_symbol.get(name, name) for name in color if name not in adata.obs.columns]
@@ -56,7 +59,7 @@ def gather(adata: AnnData, color: Sequence[str], gene_symbols: str | None) -> di
         "evidence": evidence,
         "tree": tree,
         "gene_tables": tables,
-        "labels": [_labels(r, columns, found) for r in found.of(CLASSIFY) if r.key in columns],
+        "labels": [_labels(r, columns, found) for r in labelled],
         "pseudotimes": [_pseudotime(r, columns, found) for r in found.of(PSEUDOTIME)],
         "facts": facts,
         "paragraph": methods.paragraph(adata, found),
@@ -92,7 +95,11 @@ def _tiles(adata: AnnData, main: str | None, columns: Columns, found: Results) -
 def _labels(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
     novel = columns.get(_keys.novel(result.key))
     flagged = dict(zip(novel.names, novel.sizes, strict=True)) if isinstance(novel, Labels) else {}
-    return {"table": _confident(result.key, columns, found), "novel": flagged.get("True", 0)}
+    return {
+        "table": _confident(result.key, columns, found),
+        "novel": flagged.get("True", 0),
+        "unknown": unknown_types(result, columns, found),
+    }
 
 
 def _pseudotime(result: Result, columns: Columns, found: Results) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._adata import keys as _keys
 from .._adata.genes import match_genes, name_kinds
 from ..pl._expression import gene_labels, known_genes
 from .columns import Columns
@@ -62,7 +63,7 @@ def name_evidence(adata: AnnData, columns: Columns, found: Results) -> list[dict
     evidence, own = [], _own_names(adata, found)
 
     def genes(listing: str) -> list[str]:
-        return [own.get(gene.upper(), gene) for gene in str(listing).split(", ") if gene]
+        return [own.get(gene.upper(), gene) for gene in _listed(listing)]
 
     for result in found.of(ANNOTATE):
         if (groupby := str(result.params["groupby"])) not in columns:
@@ -77,6 +78,26 @@ def name_evidence(adata: AnnData, columns: Columns, found: Results) -> list[dict
         title = columns[groupby].title
         evidence.append({"title": title, "rows": rows[:MAX_ROWS], "missing": missing})
     return evidence
+
+
+def unknown_types(result: Result, columns: Columns, found: Results) -> list[dict[str, Any]]:
+    """The groups that a reference lacks, with the genes that part each from its closest label."""
+    if (key := _keys.unknown(result.key)) not in columns:
+        return []
+    table = result.record["unknown"]
+    return [
+        {
+            "group": row,
+            "closest": table.at[row.name, "closest"],
+            **{side: _listed(table.at[row.name, side]) for side in ("higher", "lower")},
+        }
+        for row in group_rows(key, columns, found)[:MAX_ROWS]
+        if row.name in table.index
+    ]
+
+
+def _listed(genes: str) -> list[str]:
+    return [gene for gene in str(genes).split(", ") if gene]
 
 
 def _own_names(adata: AnnData, found: Results) -> dict[str, str]:

@@ -141,9 +141,17 @@ def test_a_whole_analysis_is_described(written, brief_training):
     assert "X, read as counts" in words(parts["input"])
     first = adata.obs["donor"][adata.obs["dha_cluster"] == "0"]
     assert re.search(r'title="a: (\d+%)"', parts["clusters"])[1] == f"{(first == 'a').mean():.0%}"
-    assert {row[0]: int(row[1]) for row in table(parts["labels"])} == (
+    assert {row[0]: int(row[1]) for row in table(parts["labels"].split("<h3>")[0])} == (
         adata.obs["dha_label"].value_counts().loc[lambda n: n > 0].to_dict()
     )
+
+
+def test_a_type_that_the_reference_lacks_is_explained(written):
+    adata, reference = counts(), counts((90, 60, 0), seed=2)
+    sd.tl.dha_classify(adata, reference, "label")
+    name, cells, _, higher, _ = table(sections(written(adata))["labels"])[-1]
+    assert (name, cells) == ("0", "30")
+    assert higher.split()[0] in {f"Gene{i}" for i in range(30, 45)}
 
 
 def test_it_shows_what_there_is(analysed, written):
