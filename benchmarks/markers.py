@@ -71,7 +71,7 @@ def name_clusters(name: str, seed: int) -> dict[str, float]:
     sd.tl.dha_embed(test, rng=seed, write_layer=False)
     sd.tl.dha_cluster(test, rng=seed)
     if test.obs["dha_cluster"].nunique() < 2:  # nothing to compare, so nothing is named
-        return {"accuracy": 0.0, "of the majority's": 0.0, "Unknown if withheld": 1.0}
+        return {"accuracy": 0.0, "of the majority's": 0.0, "Unknown if withheld": np.nan}
     sd.tl.dha_annotate(test, top_genes(train, "dha_markers"))
     labels = test.obs["label"].astype(str)
     counts = pd.crosstab(test.obs["dha_cluster"], labels)
@@ -79,8 +79,8 @@ def name_clusters(name: str, seed: int) -> dict[str, float]:
     # A list's score does not depend on the other lists, so withholding one is dropping its column.
     scores = test.uns["dha_type"]["scores"].pivot(index="cluster", columns="type", values="score")
     unknown = [
-        choose(scores.loc[[cluster]].drop(columns=kind).to_numpy(), MIN_SCORE)[2][0] != "named"
-        for cluster, kind in counts.idxmax(axis=1).items()
+        choose(scores.drop(columns=kind).to_numpy(), MIN_SCORE)[2][row] != "named"
+        for row, kind in enumerate(counts.idxmax(axis=1)[scores.index])
         if kind in scores.columns
     ]
     return {

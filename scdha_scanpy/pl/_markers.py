@@ -16,7 +16,7 @@ from .._adata.markers import read_markers, read_tree, tree_key
 from .._core.layout.dendrogram import dendrogram
 from ._expression import gene_labels
 from ._figure import Drawn, categories, color_map, escape, finish, get_axes, require, shorten
-from ._tree import type_names
+from ._tree import type_names, with_name
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -100,9 +100,7 @@ def dha_markers(
     if scale:
         mean = mean / mean.max(axis=0).clip(1e-9)
     types = type_names(adata, grouping, groupby)[order]
-    labels = [
-        shorten(f"{n}: {t}" if t and t != n else n) for n, t in zip(names, types, strict=True)
-    ]
+    labels = [shorten(label) for label in map(with_name, names, types)]
     color_of = dict(zip(*categories(adata, groupby)[1:], strict=True))
 
     margins = _CHARACTER * np.array([max(map(len, labels)), max(map(len, genes))]) + (1.8, 0.4)

@@ -10,6 +10,7 @@ from anndata import AnnData
 
 from .._adata import keys as _keys
 from .._adata.groups import Groups, read_grouping
+from .._adata.marker_lists import UNKNOWN
 from .._adata.markers import Tree, names_of, read_tree
 from .._core.layout.dendrogram import Dendrogram, dendrogram
 from ._expression import gene_labels
@@ -65,6 +66,14 @@ def dha_tree(
     Returns
     -------
     The figure if `return_fig=True`, the axes if `show=False`, otherwise `None`.
+
+    Examples
+    --------
+    >>> adata = sc.datasets.pbmc68k_reduced()
+    >>> sd.tl.dha_cluster(adata, use_rep="X_pca")
+    >>> sd.tl.dha_markers(adata)
+    >>> "CD79A" in [text.get_text() for text in sd.pl.dha_tree(adata, show=False).texts]
+    True
     """
     require_current(adata, key, "tl.dha_cluster")
     if markers not in (None, _keys.MARKERS):
@@ -115,7 +124,12 @@ def type_names(adata: AnnData, groups: Groups, column: str) -> np.ndarray:
         return names
     types = read_grouping(adata, _keys.TYPE)
     mixed = groups.codes[groups.commonest(types)[groups.codes] != types.codes]
-    return np.where(np.isin(np.arange(len(names)), mixed), names, names_of(groups, types))
+    found = names_of(groups, types)
+    return np.where(np.isin(np.arange(len(names)), mixed) | (found == UNKNOWN), names, found)
+
+
+def with_name(group: str, name: str | None) -> str:
+    return f"{group}: {name}" if name and name != group else group
 
 
 def _leaf_labels(adata: AnnData, key: str, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
@@ -124,10 +138,10 @@ def _leaf_labels(adata: AnnData, key: str, tree: Tree) -> tuple[np.ndarray, np.n
     subtypes, types = tree.subtypes.copy(), tree.types.copy()
     for kind in set(tree.types):
         leaves = np.flatnonzero(tree.types == kind)
-        if len(found := set(named[leaves]) - {None}) == 1:
-            types[leaves] = f"{kind}: {found.pop()}"
-        elif found:
-            subtypes[leaves] = [f"{subtypes[i]}: {named[i] or '?'}" for i in leaves]
+        if len(set(named[leaves])) == 1:
+            types[leaves] = with_name(kind, named[leaves[0]])
+        else:
+            subtypes[leaves] = [with_name(subtypes[leaf], named[leaf]) for leaf in leaves]
     return np.array(list(map(shorten, subtypes))), np.array(list(map(shorten, types)))
 
 

@@ -52,8 +52,8 @@ def dha_annotate(
     groupby
         The column of `obs` with the clusters, such as `"dha_cluster_fine"` or `"leiden"`.
     min_score
-        The least score that gives a name. At 1, the whole cluster expresses every marker as
-        strongly as any cluster does; at 0, no more than the clusters where it is off.
+        The score at which a cluster fits a list. At 1, the whole cluster expresses every marker
+        as strongly as any cluster does; at 0, no more than the clusters where it is off.
     layer, use_raw, transform, copy
         As in :func:`dha_markers`.
     key_added

@@ -6,6 +6,7 @@ from planted import counts
 
 import scdha_scanpy as sd
 from scdha_scanpy._adata.markers import read_names
+from scdha_scanpy._core.expression.annotate import choose
 
 BY = {"groupby": "label"}
 
@@ -47,6 +48,14 @@ def test_one_list_names_many_clusters_and_one_gene_is_enough():
     parts = np.where(adata.obs["label"] == "type0", np.arange(520) % 5, "")
     adata.obs["part"] = adata.obs["label"].astype(str) + parts
     assert named(adata, {"T": genes(0), "B": "Gene15"}, groupby="part") == [*"TTTTTB", "Unknown"]
+
+
+def test_a_name_passes_down_a_graded_series_and_not_across_a_gap():
+    graded = np.array([0.52, 1, 0.66, 0.41, 0.3, 0, 0, 0])
+    apart = np.array([0, 0, 0, 0, 0, 0.9, 0.6, 0.55])
+    best, _, verdict = choose(np.column_stack([graded, apart]), 0.65)
+    assert list(best) == [0] * 5 + [1] * 3
+    assert list(verdict == "named") == [True] * 4 + [False, True, False, False]
 
 
 @pytest.mark.parametrize("share", [0.4, 0.6, 0.9])

@@ -11,6 +11,7 @@ from .normalize import Scaling
 
 MIN_SCORE = 0.65
 TIE = 0.01  # lists whose scores are closer than this fit equally
+_STEP = 0.15  # in score, between clusters of one type
 _OFF_QUANTILE = 0.25  # of the clusters, so that a list may fit up to three quarters of them
 _FULL_VOTE = 10  # cells
 _ONE_COUNT = 0.5  # log(2) squared: the scatter of one count, which a few cells may not show
@@ -64,9 +65,17 @@ def _carriers(rise: np.ndarray, covariance: np.ndarray, lists: sparse.csr_array)
 
 
 def choose(scores: np.ndarray, min_score: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each cluster's best list, its second best (-1 if there is none), and the verdict."""
+    """Each cluster's best list, its second best (-1 if there is none), and the verdict.
+
+    A type that is cut into many clusters shows its markers in a graded series, whereas another
+    type lies beyond a gap. So a name is passed down in small steps, to half of `min_score`.
+    """
     padded = np.column_stack([scores, np.full(len(scores), -np.inf)])
     best, second = np.argsort(-padded, axis=1, kind="stable")[:, :2].T
     first, runner_up = (padded[np.arange(len(scores)), which] for which in (best, second))
-    verdict = np.select([first < min_score, first - runner_up < TIE], ["no fit", "tie"], "named")
+    fits = first >= min_score
+    for cluster in np.argsort(-first, kind="stable"):
+        above = fits & (best == best[cluster]) & (first < first[cluster] + _STEP)
+        fits[cluster] |= above.any() and first[cluster] >= min_score / 2
+    verdict = np.select([~fits, first - runner_up < TIE], ["no fit", "tie"], "named")
     return best, np.where(second < scores.shape[1], second, -1), verdict.astype(object)
