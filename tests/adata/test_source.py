@@ -90,10 +90,11 @@ def test_genes_that_only_look_like_other_features_stay():
     assert "notes" not in source_of(only).params
 
 
+@pytest.mark.usefixtures("brief_training")
 def test_mask_var_can_ask_for_a_column_that_is_not_a_gene():
     both = with_columns(counts(), ["HTO1", "HTO2"])
-    genes = source_of(both, mask_var=np.asarray(both.var_names != "HTO2")).genes
-    assert {"HTO1", "HTO2"} & set(genes) == {"HTO1"}
+    sd.tl.dha_embed(both, mask_var=np.asarray(both.var_names != "HTO2"))
+    assert {"HTO1", "HTO2"} & set(both.uns["dha"]["model"]["genes"]) == {"HTO1"}
 
 
 @pytest.mark.parametrize("base", [None, 2, 10])
