@@ -10,6 +10,7 @@ import logging
 import sys
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -191,7 +192,7 @@ def complete(seeds: Iterable[int]) -> None:
 
 def unknown(seeds: Iterable[int], peers: bool) -> None:
     """Each type is left out of the reference in turn. The peer runs on the first seed."""
-    rows = []
+    rows, pooled = [], defaultdict(list)
     runs = [*itertools.product(seeds, ROUTES), *[(SEEDS[0], "celltypist")] * peers]
     for seed, route in runs:
         cases = [
@@ -202,13 +203,22 @@ def unknown(seeds: Iterable[int], peers: bool) -> None:
         ]
         cases += [("another tissue", pair, "foreign") for pair in pairs.other_tissues(tuning=False)]
         for suite, pair, kind in cases:
-            cells = outcome(pair, route, seed)
+            try:
+                cells = outcome(pair, route, seed)
+            except ValueError as refusal:  # too few of the genes that a saved reference keeps
+                print(f"{pair.name}, {route}: {refusal}")
+                continue
+            pooled[suite, route].append(cells)
             called = cells["label"] == UNKNOWN
             shares = called[cells["truth"] == kind].mean(), called[cells["known"]].mean()
             rows.append((suite, route, f"{pair.name}: {kind}", *shares, calibration_error(cells)))
     names = ["suite", "route", "case", "absent cells", "known cells", "calibration error"]
     table = pd.DataFrame(rows, columns=names)
-    report('Called "Unknown"', table.drop(columns="case").groupby(names[:2]).mean())
+    errors = {
+        key: calibration_error(pd.concat(some, ignore_index=True)) for key, some in pooled.items()
+    }
+    means = table.drop(columns="case").groupby(names[:2]).mean()
+    report('Called "Unknown"', means.assign(pooled=pd.Series(errors)))
     found = table[table["route"] == "joint"].groupby(["suite", "case"])["absent cells"].mean()
     report(f"Types of which under 70% are found, out of {len(found)}", found[found < 0.7])
 

@@ -32,7 +32,8 @@ from .model import unpack
 from .reference import Known, reading_of
 from .source import Source
 
-MIN_MODEL_SHARE = 0.5
+# Of a model's genes. Min-max makes every value depend on the genes that are missing.
+_LEAST_SHARE, _LEAST_SHARE_MINMAX = 0.25, 0.5
 _SAMPLE = 3_000  # query cells that set a batch's shift
 _SAME_TOTAL = 2  # within this factor, two matrices are taken to be scaled alike
 # The model serves one vote, so a shorter training is enough.
@@ -100,9 +101,10 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
     ours, theirs = asked.columns[match.query], match.known
     present = np.isin(saved.positions, theirs)
     overlap = f"The query has {present.sum():,} of the model's {len(present):,} genes"
-    if present.mean() < MIN_MODEL_SHARE:
-        remedy = ", or tl.dha_classify with its defaults, which needs fewer"
-        problem = f"{overlap}, and {MIN_MODEL_SHARE:.0%} are needed."
+    least = _LEAST_SHARE_MINMAX if saved.scaling.minmax else _LEAST_SHARE
+    if present.mean() < least:
+        remedy = ", or tl.dha_classify(route='joint'), which needs fewer"
+        problem = f"{overlap}, and {least:.0%} are needed."
         raise too_few(problem, asked, known, len(ours), remedy)
     check_numbers(match, asked, known)
     info(f"{overlap}.")
