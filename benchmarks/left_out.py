@@ -24,8 +24,8 @@ from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
 from .common import RESULTS, SEEDS, load, report, sets_for, table_ari, table_f1
 from .sweep import sweep
 
-SHAPES = list(itertools.product((0.2, 0.3, 0.4), (0.05, 0.1, 0.2, 0.4)))  # power and floor
-SIZE_POWERS = (0.0, 0.1, 0.2, 0.3)
+SHAPES = list(itertools.product((0.15, 0.25, 0.35), (0.02, 0.04, 0.08)))  # power and floor
+SIZE_POWERS = (0.0, 0.05, 0.1, 0.2)
 STEPS = np.geomspace(0.7, 1.3, 13)  # of a level, around the one that gives the rule's usual size
 
 
@@ -71,7 +71,7 @@ def prepare(adata: ad.AnnData, seed: int) -> Run:
 def candidates(power: float, floor: float) -> tuple[list[Rule], list[Rule]]:
     """Rules that vary the types' level, and rules that vary the subtypes' constants."""
     usual = Rule()
-    scale = (0.02 + floor / 10) ** -power / (0.02 + usual.floor / 10) ** -usual.power
+    scale = (0.02 + floor) ** -power / (0.02 + usual.floor) ** -usual.power
     base = replace(usual, power=power, floor=floor, type_level=usual.type_level * scale)
     types = [replace(base, type_level=base.type_level * step) for step in STEPS]
     subtypes = [

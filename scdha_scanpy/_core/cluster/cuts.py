@@ -8,7 +8,8 @@ import numpy as np
 from .hierarchy import Leaves, Rule, Tree
 
 _BULK = 0.85  # a group with this share of the cells sets the scale of distance by itself
-_NULL_BAR = 2.0  # in type levels: what the bulk's separation x excess structure must reach
+_NULL_BAR = 2.8  # for (separation / type level)² x excess structure; cell lines reach 2 to 3
+_PLAIN = 1.15  # the excess structure that pure noise can show
 _GAP = 0.002  # no cut through one cloud leaves so small a share of the edges crossing
 _CRUMB = 0.05  # of a group's cells: too few to be half of a split that was asked for
 
@@ -34,10 +35,11 @@ def find_levels(
     bulk = int((held @ sizes >= _BULK * sizes.sum()).argmax())
     if bulk < tree.n_leaves or tree.crossing[bulk - tree.n_leaves] < _GAP:
         return Levels(rule.type_level, none)
-    height, bar = float(tree.heights[bulk - tree.n_leaves]), _NULL_BAR * rule.type_level
-    if height >= bar or height * (ratio := excess(held[bulk])) >= bar:
+    height = float(tree.heights[bulk - tree.n_leaves])
+    ratio = excess(held[bulk])
+    if (height / rule.type_level) ** 2 * ratio >= _NULL_BAR:
         return Levels(rule.type_level, none)
-    return Levels(max(rule.type_level, height), held[bulk] & (ratio < 1))
+    return Levels(max(rule.type_level, height), held[bulk] & (ratio < _PLAIN))
 
 
 def types_of(tree: Tree, levels: Levels) -> np.ndarray:
@@ -61,8 +63,7 @@ def split_until(
     peel off a crumb is passed over while there are others; the crumb joins the nearer side.
     """
     n, held = tree.n_leaves, tree.below[:, : tree.n_leaves]
-    cells, sums = held @ counts, held @ leaves.sums.reshape(n, -1)
-    centres = sums / (held @ leaves.sizes)[:, None]
+    cells, sizes = held @ counts, held @ leaves.sizes
     # With room for every type, each is a group, however small.
     types = types_of(tree, levels)
     room = k >= np.count_nonzero(np.bincount(types, counts))
@@ -91,7 +92,7 @@ def split_until(
             sides = tree.children[node - n]
             groups |= {side: [] for side in sides}
             for extra in (*groups.pop(top), *crumbs):
-                gaps = np.square(centres[sides] - centres[extra]).sum(axis=1)
+                gaps = held[sides] @ (leaves.distances @ held[extra]) / sizes[sides]
                 groups[sides[gaps.argmin()]].append(extra)
         if len(groups) == k:
             break

@@ -45,7 +45,7 @@ def grow_hierarchy(
     homes = leiden(graph, _LEAF_RESOLUTION, seed)
     members = (chosen - chosen.mean(axis=0)).reshape(len(chosen), n_members, -1)
     members /= np.sqrt(members[: marks.n_even].var(axis=0).sum(axis=1, keepdims=True)) + 1e-12
-    leaves = sum_leaves(members, homes, graph)
+    leaves = sum_leaves(members.swapaxes(0, 1), homes, graph)
     tree = build_tree(leaves, rule := Rule())
     levels = find_levels(
         tree, leaves.sizes, rule, lambda bulk: excess_structure(compact[bulk[homes]], seed, device)

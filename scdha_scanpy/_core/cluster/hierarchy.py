@@ -8,42 +8,54 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from ..neighbors.graph import indicator
+from ..neighbors.graph import group_means, indicator
+
+_RARE = 0.03  # of the cells; a donor's part of a type is seldom so small
 
 
 @dataclass(frozen=True)
 class Rule:
-    """separation = distance x (crossing + floor x share) ** -power, for two groups of cells.
+    """separation = distance / (crossing + floor) ** power, for two groups of cells.
 
-    `crossing` is the part of the smaller group's edges that lead to the other, and `share` its
-    part of all cells. The floor says that a gap around a few cells is stronger evidence than one
-    between large groups, which donors and embryos leave too.
+    `crossing` is the share of the smaller group's edges that lead to the other. The floor limits
+    what a gap can add, since donors and embryos leave gaps too. For a rare group it is divided by
+    the number of cells: a gap around so few is a type's.
     """
 
-    power: float = 0.3
-    floor: float = 0.2
-    type_level: float = 2.05
+    power: float = 0.25
+    floor: float = 0.04
+    type_level: float = 1.95
     # More cells resolve a smaller difference, so subtypes go by separation x cells ** this.
-    size_power: float = 0.2
-    subtype_level: float = 3.2
+    size_power: float = 0.15
+    subtype_level: float = 2.45
 
 
 @dataclass(frozen=True)
 class Leaves:
-    """Sums over each leaf's cells. They add up when groups merge."""
+    """Sums over each leaf's cells, and over each pair's. They add up when groups merge."""
 
     sizes: np.ndarray
-    sums: np.ndarray  # leaves by members by dimensions; each member has a total variance of 1
+    distances: np.ndarray  # between two leaves' centres, times both sizes
     edges: np.ndarray
+
+    def joined(self, groups: np.ndarray) -> "Leaves":
+        """The same sums for `groups` of leaves. Leaves in group -1 are left out."""
+        join = indicator(groups + 1).toarray()[1:]
+        return Leaves(join @ self.sizes, join @ self.distances @ join.T, join @ self.edges @ join.T)
 
 
 def sum_leaves(members: np.ndarray, leaves: np.ndarray, graph: sparse.csr_array) -> Leaves:
-    """`members` is cells by members by dimensions."""
-    join = indicator(leaves)
-    sums = (join @ members.reshape(len(members), -1)).reshape(-1, *members.shape[1:])
-    edges = (join @ graph @ join.T).toarray()
-    return Leaves(np.bincount(leaves).astype(float), sums.astype(float), edges.astype(float))
+    """`members` is members by cells by dimensions, each with a total variance of 1.
+
+    Distance is the geometric mean over members, so a split that only one view shows is weak.
+    """
+    join, sizes = indicator(leaves), np.bincount(leaves).astype(float)
+    centres = [group_means(member, leaves) for member in members]
+    distances = np.prod([cdist(own, own) ** (1 / len(members)) for own in centres], axis=0)
+    edges = (join @ graph @ join.T).toarray().astype(float)
+    return Leaves(sizes, distances * np.outer(sizes, sizes), edges)
 
 
 @dataclass(frozen=True)
@@ -85,23 +97,20 @@ class Tree:
 def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> Tree:
     """Merge the two least separated groups until one is left.
 
-    Distance is the geometric mean over members, so a split that only one view shows is weak.
-    `jitter` multiplies the separation of each pair of leaves, and of the groups that they start.
+    Distance is by average linkage. Between centroids it would shrink as groups grow, and one merge
+    too many would set off the rest. `jitter` multiplies the separation of each pair of leaves, and
+    of the groups that they start.
     """
-    sizes, sums, edges = leaves.sizes.copy(), leaves.sums.copy(), leaves.edges.copy()
-    count, total, volumes = len(sizes), sizes.sum(), edges.sum(axis=1) + 1e-9
-    centres, alive = sums / sizes[:, None, None], np.ones(count, bool)
+    sizes, distances, edges = leaves.sizes.copy(), leaves.distances.copy(), leaves.edges.copy()
+    count, rare, volumes = len(sizes), _RARE * sizes.sum(), edges.sum(axis=1) + 1e-9
+    factors = np.ones((count, count)) if jitter is None else jitter
+    closed = np.zeros(count)  # infinite for groups that have been merged away
 
     def separation(i: int) -> np.ndarray:
-        steps = centres - centres[i]
-        distance = np.sqrt(np.einsum("gmd,gmd->gm", steps, steps)).prod(axis=1) ** (
-            1 / sums.shape[1]
-        )
-        crossing = edges[i] / np.minimum(volumes, volumes[i])
-        found = (
-            distance * (crossing + rule.floor * np.minimum(sizes, sizes[i]) / total) ** -rule.power
-        )
-        found = np.where(alive, found if jitter is None else found * jitter[i], np.inf)
+        smaller, crossing = np.minimum(sizes, sizes[i]), edges[i] / np.minimum(volumes, volumes[i])
+        floor = rule.floor / np.where(smaller < rare, smaller, 1)
+        found = distances[i] / (sizes * sizes[i]) / (crossing + floor) ** rule.power
+        found = found * factors[i] + closed
         found[i] = np.inf
         return found
 
@@ -111,9 +120,9 @@ def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> 
         i, j = divmod(int(table.argmin()), count)
         crossing = edges[i, j] / min(volumes[i], volumes[j])
         merges[step] = nodes[i], nodes[j], table[i, j], min(sizes[i], sizes[j]), crossing
-        for part in (sizes, sums, volumes, edges, edges.T):
+        for part in (sizes, volumes, distances, distances.T, edges, edges.T):
             part[i] += part[j]
-        centres[i], nodes[i], alive[j] = sums[i] / sizes[i], count + step, False
+        nodes[i], closed[j] = count + step, np.inf
         table[j] = table[:, j] = np.inf
         table[i] = table[:, i] = separation(i)
     return Tree(merges[:, :2].astype(np.intp), *merges[:, 2:].T.copy())

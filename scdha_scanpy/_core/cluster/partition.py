@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from ..neighbors.graph import indicator
 from .confidence import confidence, replicates, support
 from .cuts import split_until, subtypes_of, types_of
 from .grow import Hierarchy
-from .hierarchy import Leaves, Tree, build_tree
+from .hierarchy import Tree, build_tree
 from .labels import by_size, halve_until
 
 _APART = 1e6  # a factor on separation, which puts off a merge until all others are done
@@ -78,14 +77,9 @@ def _count_subtypes(subtypes: np.ndarray, counts: np.ndarray, sizes: np.ndarray)
 def subtype_tree(hierarchy: Hierarchy, found: Partition) -> dict[str, np.ndarray | float]:
     """SciPy's linkage over the subtypes, each split's support, and the height that parts types."""
     assert found.leaf_subtypes is not None
-    count, leaves = len(found.parents), hierarchy.leaves
-    join = indicator(found.leaf_subtypes + 1, count + 1).toarray()[1:]
-    merged = Leaves(
-        join @ leaves.sizes, np.tensordot(join, leaves.sums, 1), join @ leaves.edges @ join.T
-    )
-    tree = build_tree(
-        merged, hierarchy.rule, np.where(found.parents[:, None] == found.parents, 1, _APART)
-    )
+    count, merged = len(found.parents), hierarchy.leaves.joined(found.leaf_subtypes)
+    same_type = found.parents[:, None] == found.parents
+    tree = build_tree(merged, hierarchy.rule, np.where(same_type, 1, _APART))
     inside = count - 1 - found.parents.max()  # merges within types, which come first
     separation = tree.separation / np.where(np.arange(count - 1) < inside, 1, _APART)
     heights = np.maximum.accumulate(separation)
