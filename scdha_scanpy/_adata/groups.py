@@ -1,6 +1,5 @@
 """Groups of cells from a column of `obs`, and following them when the user renames them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +40,8 @@ class Groups:
 def read_grouping(adata: AnnData, key: str) -> Groups:
     """The groups of `obs[key]` in the order of its categories, without the empty ones."""
     values = pd.Categorical(read_column(adata, key)).remove_unused_categories()
-    merged, names = pd.factorize(np.array([str(name) for name in values.categories], dtype=object))
+    texts = [str(name) or " " for name in values.categories]  # a record's field needs a name
+    merged, names = pd.factorize(np.array(texts, dtype=object))
     return Groups(np.append(merged, -1)[values.codes], names)
 
 
@@ -65,11 +65,17 @@ def groups_to_compare(adata: AnnData, groupby: str) -> Groups:
     return groups
 
 
-def follow(recorded: Sequence[str], groups: Groups) -> np.ndarray:
-    """Where each of the groups once named `recorded`, in that order, now is in `groups`, or -1.
+def follow(names: np.ndarray, sizes: np.ndarray, groups: Groups) -> np.ndarray:
+    """Where each group that once had these `names` and `sizes` now is in `groups`, or -1.
 
-    Renaming keeps the order of the categories; subsetting and reordering keep their names.
+    Subsetting keeps the names. Renaming keeps the sizes, and as a rule the order too.
     """
-    by_name = pd.Index(groups.names).get_indexer(pd.Index(recorded, dtype=object))
-    renamed = len(recorded) == len(groups.names) and (by_name < 0).any()
-    return np.arange(len(recorded)) if renamed else by_name
+    by_name, now = pd.Index(groups.names).get_indexer(pd.Index(names, dtype=object)), groups.sizes
+    if sorted(sizes) != sorted(now):
+        return by_name
+    kept = (by_name >= 0) & (now[by_name] == sizes)
+    if not kept.all() and np.array_equal(sizes, now):
+        return np.arange(len(names))
+    free = pd.Series(now).drop(by_name[kept]).drop_duplicates(keep=False)
+    by_size = np.append(free.index, -1)[pd.Index(free).get_indexer(sizes)]
+    return np.where(kept, by_name, by_size)

@@ -97,7 +97,7 @@ def read_tree(
     leaves = np.full(adata.n_obs, -1)
     if _keys.fine(key) in adata.obs.columns:
         fine = read_grouping(adata, _keys.fine(key))
-        places = follow(list(subtypes), fine)
+        places = follow(subtypes, np.asarray(stored["sizes"]), fine)
         found = np.flatnonzero(places >= 0)
         subtypes[found] = fine.names[places[found]]
         leaf_of = np.full(len(fine.names) + 1, -1)

@@ -1,4 +1,4 @@
-"""Plots of `tl.dha_cluster`: why this many clusters, and how far the members agree."""
+"""Plots of `tl.dha_cluster`: why this many clusters, and how far the replicates agree."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from .._adata import keys as _keys
 from .._adata.fields import read_uns
 from .._adata.groups import follow, read_grouping
 from .._adata.markers import read_tree
+from .._adata.provenance import provenance_of
 from ._figure import Drawn, finish, get_axes, name_ticks, require_current
 
 if TYPE_CHECKING:
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 _TOOL = "tl.dha_cluster"
 _CURVES = {
-    "support": "support for the split that makes k",
+    "support": "the split that makes k",
     "index_1": "index 1: between / total",
     "index_2": "index 2: change in within",
 }
@@ -35,8 +36,8 @@ def dha_cluster(
 ) -> Drawn:
     """Draw the evidence for each number of clusters, and mark the number taken.
 
-    That is the support for each split, which is kept above 1, or the paper's two indices after
-    `method="spectral"`.
+    That is the strength of each split, which parts types above 1, or the paper's two indices
+    after `method="spectral"`.
 
     Parameters
     ----------
@@ -56,7 +57,7 @@ def dha_cluster(
     >>> adata = sc.datasets.pbmc68k_reduced()
     >>> sd.tl.dha_cluster(adata, use_rep="X_pca")
     >>> sd.pl.dha_cluster(adata, show=False).get_ylabel()
-    'support'
+    'strength'
     """
     from matplotlib.ticker import MaxNLocator
 
@@ -68,11 +69,11 @@ def dha_cluster(
     for name in filter(evidence.__contains__, _CURVES):
         ax.plot(ks[shown], np.asarray(evidence[name])[shown], "o-", ms=4, label=_CURVES[name])
     if "support" in evidence:
-        ax.axhline(1, color="0.5", linestyle="--", linewidth=1, label="supported above this")
+        ax.axhline(1, color="0.5", linestyle="--", linewidth=1, label="types part above this")
     how = "found" if params["automatic"] else "asked for"
     ax.axvline(taken, color="C3", linewidth=1, label=f"k = {taken}, {how} ({params['method']})")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="number of clusters, k", ylabel="support" if "support" in evidence else "index")
+    ax.set(xlabel="number of clusters, k", ylabel="strength" if "support" in evidence else "index")
     ax.set_title("Evidence for the number of clusters")
     ax.legend(frameon=True, edgecolor="none", fontsize="small")
     return finish(ax, show, return_fig)
@@ -86,7 +87,7 @@ def dha_agreement(
     show: bool | None = None,
     return_fig: bool = False,
 ) -> Drawn:
-    """Draw how far each member of the ensemble agrees with each cluster, from 0 to 1.
+    """Draw how far each replicate of the clustering agrees with each cluster, from 0 to 1.
 
     Parameters
     ----------
@@ -110,13 +111,13 @@ def dha_agreement(
     """
     agreement = require_current(adata, key, _TOOL)["agreement"]
     table = np.asarray(agreement["members"])
-    members, clusters = table.shape
-    ax = get_axes(ax, size=(np.clip(2 + 0.22 * clusters, 4.5, 16), 1.6 + 0.25 * members))
+    replicates, clusters = table.shape
+    ax = get_axes(ax, size=(np.clip(2 + 0.22 * clusters, 4.5, 16), 1.6 + 0.25 * replicates))
     image = ax.imshow(table, vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, pad=0.02, aspect=12, label="agreement")
     name_ticks(ax.xaxis, _present_names(adata, key, agreement["clusters"]))
-    name_ticks(ax.yaxis, range(1, members + 1))
-    ax.set(xlabel="cluster", ylabel="member", title="Agreement of the members")
+    name_ticks(ax.yaxis, range(1, replicates + 1))
+    ax.set(xlabel="cluster", ylabel="replicate", title="Agreement of the replicates")
     ax.grid(False)
     return finish(ax, show, return_fig)
 
@@ -128,6 +129,9 @@ def _present_names(adata: AnnData, key: str, recorded: np.ndarray) -> list[str]:
         names = dict(zip(read_uns(adata, key)["tree"]["types"], tree.types, strict=True))
     elif key in adata.obs.columns:
         groups = read_grouping(adata, key)
-        places = zip(recorded, follow(list(recorded), groups), strict=True)
+        whole = adata.n_obs == len(provenance_of(adata, key)["cell_tags"])
+        # Clusters are recorded largest first, so the sizes of a whole set tell which is which.
+        sizes = np.sort(groups.sizes)[::-1] * (whole and len(recorded) == len(groups.names))
+        places = zip(recorded, follow(recorded, sizes, groups), strict=True)
         names = {old: groups.names[place] for old, place in places if place >= 0}
-    return [names.get(name, name) for name in recorded]
+    return [str(names.get(name, name)) for name in recorded]

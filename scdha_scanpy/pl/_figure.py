@@ -24,6 +24,7 @@ Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
 
 MISSING_LABEL, MISSING_COLOR = "NA", "#d3d3d3"
 _UNKNOWN_COLOR = "#b0b0b0"
+_PANEL_PAD = 0.15  # inches, so that a colour bar or legend clearly belongs to the panel on its left
 _LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH, _TICKS = 20, 60, 32, 100
 
 
@@ -72,6 +73,7 @@ def get_panels(
 ) -> list[Axes]:
     """`n` axes: the caller's, or a new grid whose panels each measure `size` inches."""
     import matplotlib.pyplot as plt
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     if ax is not None:
         given = list(np.ravel(np.asarray(ax, dtype=object)))
@@ -83,7 +85,8 @@ def get_panels(
     columns = min(n, columns)
     rows = math.ceil(n / columns)
     width, height = size or plt.rcParams["figure.figsize"]
-    figure = plt.figure(figsize=(width * columns, height * rows), layout="constrained")
+    layout = ConstrainedLayoutEngine(w_pad=_PANEL_PAD if columns > 1 else None)
+    figure = plt.figure(figsize=(width * columns, height * rows), layout=layout)
     figure.set_gid(__name__)
     return [figure.add_subplot(rows, columns, i + 1, projection=projection) for i in range(n)]
 

@@ -15,7 +15,17 @@ from .._adata.groups import Groups, read_grouping
 from .._adata.markers import read_markers, read_tree, tree_key
 from .._core.layout.dendrogram import dendrogram
 from ._expression import gene_labels
-from ._figure import Drawn, categories, color_map, escape, finish, get_axes, require, shorten
+from ._figure import (
+    MISSING_COLOR,
+    Drawn,
+    categories,
+    color_map,
+    escape,
+    finish,
+    get_axes,
+    require,
+    shorten,
+)
 from ._tree import type_names, with_name
 
 if TYPE_CHECKING:
@@ -109,7 +119,14 @@ def dha_markers(
         _CELL if ax is None else min(_CELL, *np.divide(ax.bbox.size, share.T.shape) / ax.figure.dpi)
     )
     ax = get_axes(ax, size=(size[0], size[1]))
-    _draw_grid(ax, labels, genes, chosen["group"].to_numpy(), [color_of[n] for n in names], names)
+    _draw_grid(
+        ax,
+        labels,
+        genes,
+        chosen["group"].to_numpy(),
+        [color_of.get(n, MISSING_COLOR) for n in names],
+        names,
+    )
     _draw_dots(ax, mean, share, 0.9 * 72 * cell, cmap, scale)
     return finish(ax, show, return_fig)
 

@@ -10,6 +10,7 @@ from sklearn.metrics import silhouette_score
 import scdha_scanpy as sd
 from benchmarks.common import knn_accuracy
 from scdha_scanpy._core.layout import fit as layout
+from scdha_scanpy._core.layout.spread import spread
 
 
 def paper_probabilities(distances):
@@ -56,6 +57,14 @@ def test_a_small_tight_type_gets_room_and_stays_apart():
     assert gaps[0] < dot / 4
     assert gaps[1] > dot * 3 / 4
     assert knn_accuracy(spots, adata.obs["kind"]) == 1
+
+
+def test_a_lone_cell_does_not_stretch_the_map_and_a_small_group_may():
+    spots = np.random.default_rng(0).random((500, 2))
+    spots[0], spots[1:9] = (0.5, 3), 0.01 * spots[1:9] + (2, 0.5)
+    placed = spread(spots, 0.05)
+    assert placed[1:, 1].max() < placed[0, 1] < 1.06
+    assert placed[1:9, 0].min() > 1.9
 
 
 def test_cells_beyond_the_landmarks_join_their_type_even_a_rare_one():

@@ -87,6 +87,33 @@ def test_renamed_clusters_show_everywhere(cells):
     assert texts(sd.pl.dha_agreement(cells, show=False).get_xticklabels()) == [r"T \$", "B"]
 
 
+@pytest.mark.parametrize("names", [["z", "a", "m"], ["0.1", "0.0", "1.0"], ["0.0", "x", "1.0"]])
+def test_renamed_subtypes_keep_their_leaves_in_any_order_of_categories(cells, names):
+    fine = cells.obs["dha_cluster_fine"]
+    cells.obs["dha_cluster_fine"] = fine.cat.rename_categories(names).astype(str)
+    tree = read_tree(cells)
+    assert list(tree.subtypes) == names
+    np.testing.assert_array_equal(tree.cells.codes, fine.cat.codes)
+
+
+def test_renamed_clusters_show_without_a_tree():
+    adata = blobs()
+    sd.tl.dha_cluster(adata, n_clusters=3, method="leiden")
+    adata.obs["dha_cluster"] = adata.obs["dha_cluster"].cat.rename_categories([*"zam"]).astype(str)
+    assert texts(sd.pl.dha_agreement(adata, show=False).get_xticklabels()) == [*"zam"]
+
+
+def test_the_tree_of_dha_cluster_gets_the_planted_genes(embedded):
+    sd.tl.dha_cluster(embedded, n_clusters=3)
+    sd.tl.dha_markers(embedded)
+    tree = read_tree(embedded)
+    shape = dendrogram(tree.linkage)
+    for row in (len(tree.linkage) - 1, len(tree.linkage) - 2):
+        for node, genes in zip(shape.children[row], tree.genes[row], strict=True):
+            inside = embedded.obs["label"][shape.members[node][tree.cells.codes]]
+            assert {f"type{number // 15}" for number in numbers(genes)} <= set(inside)
+
+
 def test_genes_of_another_tree_are_not_drawn(cells):
     sd.tl.dha_markers(cells)
     cells.uns["dha_cluster"]["tree"]["linkage"][0, :2] = 1, 0
