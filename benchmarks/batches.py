@@ -1,4 +1,4 @@
-"""`batch_key` beside Harmony on Scanpy's PCA, under the same clustering.
+"""`batch_key` beside Harmony under Leiden, which gets its best resolution.
 
 python -m benchmarks.batches
 """
@@ -6,7 +6,6 @@ python -m benchmarks.batches
 import warnings
 
 import anndata as ad
-import harmonypy
 import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
@@ -14,15 +13,12 @@ from sklearn.neighbors import NearestNeighbors
 
 import scdha_scanpy as sd
 
-from .common import SEEDS, load, report
-from .pipelines import scanpy_pca
+from . import peers
+from .common import RESULTS, SEEDS, load, report, sets_for
+from .sweep import RESOLUTIONS, tuned
 
-# For each set, the types to remove in turn from all batches but the one that has most of them.
-LONE_TYPES = {
-    "kang_ifnb": ["B", "NK"],
-    "cellbench": ["A549", "H838"],
-    "pancreas": ["delta", "ductal"],
-}
+# Types to remove in turn from all batches but the one that has most of them.
+LONE_TYPES = [("kang_ifnb", "NK"), ("cellbench", "A549"), ("pancreas", "delta")]
 
 
 def open_set(name: str) -> ad.AnnData:
@@ -41,44 +37,54 @@ def mixing(points: np.ndarray, obs: pd.DataFrame) -> float:
     return float(np.concatenate(found).mean())
 
 
-def integrate(adata: ad.AnnData, method: str, seed: int) -> tuple[np.ndarray, pd.Series]:
-    adata = adata.copy()
-    if method == "harmony":
-        points = scanpy_pca(adata, seed, lambda stage: None).obsm["X_pca"]
-        found = harmonypy.run_harmony(points, adata.obs, "batch", random_state=seed, verbose=False)
-        adata.obsm["X_dha"] = np.array(found.Z_corr)
-    else:
-        sd.tl.dha_embed(adata, batch_key="batch", rng=seed)
+def cases() -> dict[str, tuple[ad.AnnData, pd.Series | None]]:
+    """Each set whole, and some with a type left in one batch, with that type's cells."""
+    found = {name: (open_set(name), None) for name in [*sets_for("batch"), "pancreas"]}
+    for name, kind in LONE_TYPES:
+        adata = open_set(name)
+        cells = adata.obs["label"].str.split().str[0] == kind
+        kept = ~cells | (adata.obs["batch"] == adata.obs["batch"][cells].mode()[0])
+        found[f"{name}, lone {kind}"] = adata[kept].copy(), cells[kept].to_numpy()
+    return found
+
+
+def score(adata: ad.AnnData, lone: np.ndarray | None, clusters: np.ndarray) -> float:
+    """The ARI, or the F1 of the cluster that holds most of a lone type."""
+    if lone is None:
+        return adjusted_rand_score(adata.obs["label"], clusters)
+    home = clusters == pd.Series(clusters[lone]).mode()[0]
+    return 2 * (home & lone).sum() / (home.sum() + lone.sum())
+
+
+def scdha(adata: ad.AnnData, seed: int) -> peers.Route:
+    sd.tl.dha_embed(adata, batch_key="batch", rng=seed)
     sd.tl.dha_cluster(adata, rng=seed)
-    return adata.obsm["X_dha"], adata.obs["dha_cluster"]
+    return adata.obsm["X_dha"], lambda _: adata.obs["dha_cluster"].to_numpy()
 
 
-def own_cluster(adata: ad.AnnData, kind: str, method: str, seed: int) -> float:
-    """The F1 of the cluster that holds most of a type which only one batch has."""
-    cells = adata.obs["label"].str.split().str[0] == kind
-    kept = ~cells | (adata.obs["batch"] == adata.obs["batch"][cells].mode()[0])
-    clusters, cells = integrate(adata[kept], method, seed)[1], cells[kept]
-    home = clusters == clusters[cells].mode()[0]
-    return 2 * (home & cells).sum() / (home.sum() + cells.sum())
+def run(method: str) -> pd.DataFrame:
+    route, resolutions = (scdha, [0]) if method == "scdha" else (peers.harmony, RESOLUTIONS)
+    rows = []
+    for name, (adata, lone) in cases().items():
+        for seed in SEEDS:
+            points, clusters = route(adata.copy(), seed)
+            mixed = mixing(points, adata.obs)
+            rows += [(name, r, score(adata, lone, clusters(r)), mixed) for r in resolutions]
+    return pd.DataFrame(rows, columns=["set", "resolution", "score", "mixing"])
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
-    rows = []
-    for name, kinds in LONE_TYPES.items():
-        adata = open_set(name)
-        for method in ("scdha", "harmony"):
-            for seed in SEEDS:
-                points, clusters = integrate(adata, method, seed)
-                lone = [own_cluster(adata, kind, method, seed) for kind in kinds]
-                ari = adjusted_rand_score(adata.obs["label"], clusters)
-                rows.append((name, method, ari, mixing(points, adata.obs), *lone))
-    table = pd.DataFrame(
-        rows, columns=["set", "method", "ari", "mixing", "lone F1 (1)", "lone F1 (2)"]
-    )
-    report(
-        f"Batches; lone types: {LONE_TYPES}", table.groupby(["set", "method"], sort=False).mean()
-    )
+    if not (path := RESULTS / "batches_harmony.csv").exists():
+        run("harmony").to_csv(path, index=False)
+    ours, theirs = run("scdha").groupby("set").mean(), pd.read_csv(path)
+    scores = theirs.pivot_table("score", "set", "resolution")
+    whole = ~scores.index.str.contains("lone")
+    table = tuned(scores[whole]).add_prefix("Harmony, ").assign(scdha=ours["score"])
+    table["mixing, Harmony"] = theirs.groupby("set")["mixing"].mean()
+    report("ARI and mixing", table.assign(**{"mixing, scdha": ours["mixing"]}), mean=True)
+    lone = {"scdha": ours["score"], "Harmony": scores[scores[whole].mean().idxmax()]}
+    report("F1 of a type that one batch has", pd.DataFrame(lone)[~whole])
 
 
 if __name__ == "__main__":

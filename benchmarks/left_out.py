@@ -22,7 +22,7 @@ from scdha_scanpy._core.expression.cells import shuffled
 from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
 
 from .common import RESULTS, SEEDS, load, report, sets_for, table_ari, table_f1
-from .sweep import sweep
+from .sweep import left_out, sweep
 
 SHAPES = list(itertools.product((0.15, 0.25, 0.35), (0.02, 0.04, 0.08)))  # power and floor
 SIZE_POWERS = (0.0, 0.05, 0.1, 0.2)
@@ -83,17 +83,10 @@ def candidates(power: float, floor: float) -> tuple[list[Rule], list[Rule]]:
     return types, subtypes
 
 
-def left_out(scores: pd.DataFrame) -> pd.Series:
-    """For sets by settings: each set's score at the setting that is best on the other sets."""
-    others = scores.sum().to_numpy() - scores.to_numpy()
-    return pd.Series(scores.to_numpy()[np.arange(len(scores)), others.argmax(axis=1)], scores.index)
-
-
 def main() -> None:
     warnings.simplefilter("ignore")
     names, rows = sets_for("cluster"), []
     runs = {(name, seed): prepare(load(name), seed) for name in names for seed in SEEDS}
-    (RESULTS / "runs.pickle").write_bytes(pickle.dumps({k: vars(v) for k, v in runs.items()}))
     for ((name, _), run), shape in itertools.product(runs.items(), SHAPES):
         types, subtypes = candidates(*shape)
         for rule, (table, _) in zip(types, run.tables(types), strict=True):

@@ -32,6 +32,19 @@ def sweep(method: str) -> pd.DataFrame:
     return pd.concat(done)
 
 
+def left_out(scores: pd.DataFrame) -> pd.Series:
+    """For sets by settings: each set's score at the setting that is best on the other sets."""
+    others = scores.sum().to_numpy() - scores.to_numpy()
+    return pd.Series(scores.to_numpy()[np.arange(len(scores)), others.argmax(axis=1)], scores.index)
+
+
+def tuned(scores: pd.DataFrame) -> pd.DataFrame:
+    """From sets by resolutions: the scores under four ways of choosing the resolution."""
+    best = scores.mean().idxmax()
+    columns = {"default": scores[1.0], "left out": left_out(scores), f"best ({best})": scores[best]}
+    return pd.DataFrame({**columns, "with labels": scores.max(axis=1)})
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     for name in sys.argv[1:]:

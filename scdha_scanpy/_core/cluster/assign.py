@@ -11,7 +11,6 @@ import numpy as np
 from ..compute.runtime import parallel, spans
 from ..neighbors.graph import group_means
 
-_ROUNDS = 3  # of classification EM
 _RIDGE = 0.006  # of the total variance within leaves, added in every direction
 _BLOCK = 2**13
 
@@ -34,19 +33,13 @@ class Mixture:
 
 
 def fit_mixture(points: np.ndarray, leaves: np.ndarray) -> Mixture:
-    """One component for each leaf. A leaf that loses all its cells keeps its place, unused."""
-    count, origin = int(leaves.max()) + 1, points.mean(axis=0)
+    """One component for each leaf: linear discriminant analysis."""
+    origin = points.mean(axis=0)
     points = points - origin
-    for _ in range(_ROUNDS):
-        sizes, centres = np.bincount(leaves, minlength=count), group_means(points, leaves)
-        centres = np.pad(centres, ((0, count - len(centres)), (0, 0)))
-        residuals = points - centres[leaves]
-        covariance = (residuals.T @ residuals).astype(float) / len(points)
-        ridge = _RIDGE * np.trace(covariance) + 1e-5 * points.var(axis=0).sum() + 1e-12
-        weight = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), centres.T)
-        bias = np.where(
-            sizes, np.log(sizes.clip(1)) - (centres * weight.T).sum(axis=1) / 2, -np.inf
-        )
-        weight, bias = weight.astype(np.float32), bias.astype(np.float32)
-        leaves = (points @ weight + bias).argmax(axis=1)
-    return Mixture(origin, weight, bias)
+    centres = group_means(points, leaves)
+    residuals = points - centres[leaves]
+    covariance = (residuals.T @ residuals).astype(float) / len(points)
+    ridge = _RIDGE * np.trace(covariance) + 1e-5 * centres.var(axis=0).sum() + 1e-12
+    weight = np.linalg.solve(covariance + ridge * np.eye(len(covariance)), centres.T)
+    bias = np.log(np.bincount(leaves)) - (centres * weight.T).sum(axis=1) / 2
+    return Mixture(origin, weight.astype(np.float32), bias.astype(np.float32))
