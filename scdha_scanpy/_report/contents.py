@@ -75,7 +75,7 @@ def _main_grouping(columns: Columns, found: Results) -> str | None:
 
 
 def _confident(key: str, columns: Columns, found: Results) -> Table:
-    return group_table(key, {_keys.confidence(key): "Confidence"}, columns, found)
+    return group_table(key, {_keys.confidence(key): "Mean confidence"}, columns, found)
 
 
 def _tiles(adata: AnnData, main: str | None, columns: Columns, found: Results) -> dict[str, float]:
@@ -105,5 +105,5 @@ def _labels(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
 def _pseudotime(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
     key, tree = _keys.branch(result.key), pd.DataFrame(result.record["tree"])
     tree["leaves"] = [tree["branch"][parent] if parent >= 0 else "" for parent in tree["parent"]]
-    table = key in columns and group_table(key, {result.key: "Pseudotime"}, columns, found)
+    table = key in columns and group_table(key, {result.key: "Mean pseudotime"}, columns, found)
     return {"layer": list(columns).index(result.key), "table": table, "tree": tree}

@@ -22,6 +22,7 @@ _SYMBOL_COLUMNS = ("gene_symbols", "gene_symbol", "feature_name", "gene_name", "
 @dataclass(frozen=True)
 class GeneTable:
     result: Result
+    title: str
     groups: dict[str, Row]  # by name
     rows: pd.DataFrame  # with each gene's `group` and its `rank` there
 
@@ -40,14 +41,15 @@ def gene_tables(columns: Columns, found: Results) -> list[GeneTable]:
     for result in results:
         if result.tool == MARKERS:
             rows, within = result.record["table"], ["group"]
-            named = group_rows(str(result.params["groupby"]), columns, found)
+            groupby = str(result.params["groupby"])
+            title, named = columns[groupby].title, group_rows(groupby, columns, found)
         else:
             rows = result.record["genes"].rename(columns={"lineage": "group"})
             named = [Row(-1, -1, str(name), "", 0) for name in rows["group"].unique()]
-            within = ["group", "kind"]
+            title, within = "Genes that change", ["group", "kind"]
         rows = rows.assign(rank=rows.groupby(within, observed=True).cumcount() + 1)
         kept = rows["rank"].rank(method="first") <= _MAX_GENE_ROWS // len(results)
-        tables.append(GeneTable(result, {row.name: row for row in named}, rows[kept]))
+        tables.append(GeneTable(result, title, {row.name: row for row in named}, rows[kept]))
     return tables
 
 

@@ -1,4 +1,4 @@
-"""Tables with a row for each group of cells: its name, size, batches, markers and medians."""
+"""Tables with a row for each group of cells: its name, size, batches, markers and averages."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Row:
     cells: int
     type: "Row | None" = None
     genes: list[str] = field(default_factory=list)
-    medians: list[float] = field(default_factory=list)
+    averages: list[float] = field(default_factory=list)
     batches: list[tuple[int, float]] = field(default_factory=list)  # place in the legend, share
     parts: list["Row"] = field(default_factory=list)
 
@@ -59,8 +59,8 @@ def group_rows(key: str, columns: Columns, found: Results) -> list[Row]:
 
 
 def group_table(key: str, measured: Mapping[str, str], columns: Columns, found: Results) -> Table:
-    """`measured` has the keys and headings of numbers to give medians of. Subtypes are nested."""
-    measured = {**measured, DETECTED: "Genes per cell"}
+    """`measured` has the keys and headings of numbers to average. Subtypes are nested."""
+    measured = {**measured, DETECTED: "Median genes"}
     measures = [
         Numbers(heading, column.values, scale=column.scale)
         for name, heading in measured.items()
@@ -71,8 +71,10 @@ def group_table(key: str, measured: Mapping[str, str], columns: Columns, found: 
     def filled(key: str) -> list[Row]:
         labels, rows = _labels(columns, key), group_rows(key, columns, found)
         for measure in measures:
-            for code, median in pd.Series(measure.values).groupby(labels.codes).median().items():
-                rows[code].medians.append(median)
+            # Most cells have a confidence of 1, so its median would hide the doubtful ones.
+            average = "mean" if measure.scale == "share" else "median"
+            for code, value in pd.Series(measure.values).groupby(labels.codes).agg(average).items():
+                rows[code].averages.append(value)
         if batches is not None:
             for (code, batch), cells in labels.table(batches).sort_index().items():
                 rows[code].batches.append((batch, cells / rows[code].cells))

@@ -86,10 +86,12 @@ def _sentence(adata: AnnData, result: Result) -> str:
             )
             how = _CLUSTERING.get(params["method"], f"by the method {params['method']}")
             count = "found from the data" if params["automatic"] else "set by the analyst"
+            subtypes = len(record.get("tree", {}).get("subtypes", ()))
+            finer = subtypes > params["n_clusters"] and not among
             return (
                 f"{cells} were grouped in {space} {how}; the number of clusters, "
                 f"{params['n_clusters']}, was {count}."
-            )
+            ) + f" A lower cut of the tree gave {subtypes} subtypes." * finer
         case tools.MARKERS:
             return (
                 "Marker genes were ranked on log-normalised values by their effect size against "

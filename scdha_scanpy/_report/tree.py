@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 from anndata import AnnData
 
 from .._adata import keys as _keys
@@ -51,8 +52,9 @@ def draw_tree(adata: AnnData, result: Result, columns: Columns, found: Results) 
         return None
     leaves, labels = _leaves(tree, *(group_rows(k, columns, found) for k in (result.key, fine)))
     shape, n = dendrogram(tree.linkage), len(leaves)
-    top = shape.height.max() or 1
-    x, y = 100 * (1 - shape.height / top), shape.place + 0.5
+    # By the rank of each height, so that splits at nearly one height can each be clicked.
+    rank = np.arange(1 - n, n).clip(0)
+    x, y = 100 * (1 - rank / (n - 1)), shape.place + 0.5
     one_type = [len(set(tree.types[under])) == 1 for under in shape.members]
     colors = [
         leaves[under.argmax()].color if alone else _ABOVE_TYPES
@@ -70,7 +72,8 @@ def draw_tree(adata: AnnData, result: Result, columns: Columns, found: Results) 
         upper, lower = (shape.place[:n][shape.members[child]].astype(int) for child in pair)
         span = int(upper.min()), int(lower.min()), int(lower.max()) + 1
         splits.append(Split(x[node], y[node], span, tree.support[row], one_type[node], sides))
-    cut = 100 * (1 - tree.type_level / top) if 0 < tree.type_level < top else None
+    below = int((tree.linkage[:, 2] <= tree.type_level).sum())
+    cut = 100 * (1 - (below + 0.5) / (n - 1)) if 0 < below < n - 1 else None
     return Drawing([leaves[i] for i in shape.order], lines, splits, cut)
 
 

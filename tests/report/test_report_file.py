@@ -75,12 +75,12 @@ def test_each_dot_has_its_own_cells_place_cluster_depth_and_expression(analysed,
     np.testing.assert_allclose(values(shown["Gene5"]), expected, atol=0.03)
 
 
-def test_the_cluster_table_has_sizes_names_medians_and_markers(analysed, written):
+def test_the_cluster_table_has_sizes_names_confidence_and_markers(analysed, written):
     rows = {row[0]: row for row in table(sections(written(analysed))["clusters"])}
     assert len(rows) == 4 + 8
     for cluster, name in enumerate(["T", "B", "NK", "Unknown"]):
         cells = analysed[analysed.obs["dha_cluster"] == str(cluster)]
-        sure = cells.obs["dha_cluster_confidence"].median()
+        sure = cells.obs["dha_cluster_confidence"].mean()
         expected = [name, str(cells.n_obs), f"{cells.n_obs / 600:.1%}", f"{sure:.2f}"]
         assert rows[str(cluster)][1:5] == expected
         assert set(rows[str(cluster)][-1].split()[:4]) == {
