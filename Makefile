@@ -15,11 +15,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# Runs the tutorials whose data are in $SCDHA_DATA.
 docs: .venv/installed-dev
-	$(BIN)/sphinx-build -q -W -E docs site
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/sphinx-build -q -W -E docs site
 
-tutorials: .venv/installed-dev
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m pytest --durations=0 tutorials/test_tutorials.py
+# Checks the outputs of that run.
+tutorials: docs
+	$(BIN)/python -m pytest tutorials/test_tutorials.py
 
 installs: .venv/installed-dev
 	bash .ci/installs

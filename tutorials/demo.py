@@ -1,28 +1,34 @@
-"""The main job on the 700 real blood cells that ship with Scanpy (10x Genomics' PBMC 68k)."""
+"""From counts to named blood cells, a figure and a report.
 
+It reads pbmc3k.h5ad from $SCDHA_DATA, and otherwise the 700 cells that ship with Scanpy. Both
+sets are from 10x Genomics.
+"""
+
+import os
 import time
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import scanpy as sc
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import scdha_scanpy as sd
 
-adata = sc.datasets.pbmc68k_reduced()  # X is scaled, so the genes are read from .raw
+path = Path(os.environ.get("SCDHA_DATA", "data"), "pbmc3k.h5ad")
+adata = sc.read_h5ad(path) if path.exists() else sc.datasets.pbmc68k_reduced()
 start = time.perf_counter()
 sd.tl.dha_embed(adata)
 sd.tl.dha_cluster(adata)
-seconds = time.perf_counter() - start
+sd.tl.dha_markers(adata)
+sd.tl.dha_annotate(adata, Path(__file__).with_name("blood_markers.csv"))
+print(f"{adata.n_obs:,} cells clustered and named in {time.perf_counter() - start:.1f} s:")
+print(adata.obs["dha_type"].value_counts(sort=False).to_string(header=False))
 sd.tl.dha_layout(adata)
 
-published, found = adata.obs["bulk_labels"], adata.obs["dha_cluster"]
-print(f"{adata.n_obs} cells in {found.nunique()} clusters, in {seconds:.1f} s")
-print(f"Agreement with the {published.nunique()} published labels:", end=" ")
-print(f"ARI {adjusted_rand_score(published, found):.2f},", end=" ")
-print(f"NMI {normalized_mutual_info_score(published, found):.2f}")
-
-path = Path("figures/demo.png")
-path.parent.mkdir(exist_ok=True)
-figure = sd.pl.dha(adata, color=["dha_cluster", "bulk_labels"], return_fig=True)
-figure.savefig(path, dpi=110, bbox_inches="tight")
-print(f"Saved {path}")
+figure, (left, right) = plt.subplots(
+    1, 2, figsize=(11.5, 4.4), width_ratios=(2, 3), layout="constrained"
+)
+sd.pl.dha(adata, "dha_type", legend_loc="on data", title="Cell types", ax=left, show=False)
+sd.pl.dha_markers(adata, 2, ax=right, show=False)
+Path("figures").mkdir(exist_ok=True)
+figure.savefig("figures/demo.png", dpi=110, bbox_inches="tight")
+print("Saved figures/demo.png and", sd.report(adata, "figures/demo.html", title="Blood cells"))

@@ -1,15 +1,41 @@
+"""What the tutorials showed when `make docs` last ran them."""
+
+import os
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
-from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.skipif(not os.environ.get("SCDHA_DATA"), reason="SCDHA_DATA is not set")
 
 
-@pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parent.glob("*.ipynb")), ids=lambda p: p.stem
-)
-def test_a_notebook_runs_and_draws(path, tmp_path):
-    notebook = nbformat.read(path, as_version=4)
-    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+def outputs(name):
+    notebook = nbformat.read(ROOT / "jupyter_execute" / "tutorials" / f"{name}.ipynb", 4)
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def text(name):
+    return "\n".join(o.get("text") or o["data"].get("text/plain", "") for o in outputs(name))
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tutorials/*.ipynb")))
+def test_its_figures_are_in_the_manual(name):
+    figures = [output for output in outputs(name) if "image/png" in output.get("data", {})]
+    page = (ROOT / "site" / "tutorials" / f"{name}.html").read_text("utf-8")
+    assert 0 < len(figures) == page.count("<img ")
+
+
+def test_the_blood_cells_are_named_and_the_report_is_linked():
+    for name in ("T", "NK", "B", "Monocyte", "Dendritic", "Platelet"):
+        assert re.search(rf"\d +{name} +named", text("1_cell_types")), name
+    assert "pbmc3k.html" in (ROOT / "site" / "tutorials" / "1_cell_types.html").read_text("utf-8")
+    assert "CD8 T (" in (ROOT / "site" / "tutorials" / "pbmc3k.html").read_text("utf-8")
+
+
+def test_the_results_are_what_the_text_says():
+    assert int(re.search(r"(\d+)% of the cells get", text("2_batches_and_labels"))[1]) >= 85
+    assert re.search(r"Alpha +between +Gcg", text("3_pseudotime"))
+    assert re.search(r"Beta +between +Ins2", text("3_pseudotime"))
+    assert "100% of the cells are in the same cluster" in text("5_large_data")
