@@ -50,8 +50,16 @@ def trace(
 
     walk = forward_walk(sample, times, is_root[index])
     ends = find_ends(walk) if terminals is None else named_ends(walk, terminals[index])
-    certain = terminals is None and len(ends) == 1
-    reached = np.ones((len(index), 1)) if certain else walk.absorption(ends)
+    repeats = _repeats(members, times, is_root[index], seed) if len(ends) > 1 else []
+    reached = (
+        walk.absorption(ends) if repeats or terminals is not None else np.ones((len(index), 1))
+    )
+    if repeats and terminals is None:
+        # An end that no repeat finds hangs on a few chance edges.
+        confirmed = np.unique(np.concatenate([_matches(reached, found) for found in repeats]))
+        if len(confirmed) < len(ends):
+            ends = [ends[number] for number in confirmed]
+            reached = walk.absorption(ends)
     arrives = reached.sum(axis=1)
     fates = reached / arrives[:, None]
     # Each of two forks blurs the probabilities over a neighbourhood.
@@ -63,9 +71,7 @@ def trace(
         codes[end] = branch
     codes[root] = 0
 
-    support = np.ones(1)
-    if len(ends) > 1:
-        support = _support(tree, fates, members, times, is_root[index], seed)
+    votes = [tree.forks_among(_matches(fates, found)) for found in repeats]
     on = [np.flatnonzero(codes == branch) for branch in range(len(tree.parents))]
     starts = [np.quantile(times[cells], _EARLY) if len(cells) else np.nan for cells in on[1:]]
     all_times, all_fates, all_codes = extend(
@@ -80,7 +86,7 @@ def trace(
         tree,
         np.array([0, *starts], float),
         _gaps(walk, tree, on),
-        support,
+        np.mean(votes or [[1.0]], axis=0),
     )
 
 
@@ -102,30 +108,25 @@ def _most_typical_first(points: np.ndarray, state: np.ndarray) -> np.ndarray:
     return cells[np.square(points[cells] - points[cells].mean(axis=0)).sum(axis=1).argsort()]
 
 
-def _support(
-    tree: Tree,
-    fates: np.ndarray,
-    members: list[np.ndarray],
-    times: np.ndarray,
-    is_root: np.ndarray,
-    seed: int,
-) -> np.ndarray:
-    """For each branch, the share of repeats whose own end states show its fork.
-
-    Each repeat has one member's coordinates and a random part of the cells.
-    """
+def _repeats(
+    members: list[np.ndarray], times: np.ndarray, is_root: np.ndarray, seed: int
+) -> list[list[np.ndarray]]:
+    """The cells of the end states found again, in each member and a random part of the cells."""
     views = members * -(-_REPEATS // len(members))
     draws = np.random.default_rng(seed).random((len(views), len(times))) < _REPEATED_SHARE
     draws[:, :2] = draws[:, is_root] = True  # a walk needs its root and a neighbour
 
-    def forks(repeat: int) -> np.ndarray:
-        member, cells = views[repeat], np.flatnonzero(draws[repeat])
-        ends = find_ends(forward_walk(member[cells], times[cells], is_root[cells]))
-        return tree.forks_among(
-            np.unique([fates[cells[end]].mean(axis=0).argmax() for end in ends])
-        )
+    def search(repeat: int) -> list[np.ndarray]:
+        cells = np.flatnonzero(draws[repeat])
+        walk = forward_walk(views[repeat][cells], times[cells], is_root[cells])
+        return [cells[end] for end in find_ends(walk)]
 
-    return np.mean(list(parallel(forks, range(len(views)))), axis=0)
+    return list(parallel(search, range(len(views))))
+
+
+def _matches(chances: np.ndarray, states: list[np.ndarray]) -> np.ndarray:
+    """The fates that the cells of any of `states` are likeliest to take."""
+    return np.unique([chances[cells].mean(axis=0).argmax() for cells in states])
 
 
 def _gaps(walk: Walk, tree: Tree, on: list[np.ndarray]) -> np.ndarray:

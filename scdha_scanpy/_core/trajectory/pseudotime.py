@@ -10,7 +10,7 @@ from .backbone import Backbone, scatter, span, split
 
 ROOTS = 100  # cells of a root group that are tried as the start
 _COMPANY = 15  # neighbours that show whether a root is typical of its group
-_VIEWS = 6  # with fewer members than this, each is split several times
+_VIEWS = 4  # with fewer members than this, each is split several times
 _NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
 # A path gains length from every turn, also between cells that are no farther from the root than
 # before. So this share of the scale follows the straight distance from the root.
@@ -25,6 +25,7 @@ def order_cells(
     roots = _typical(points, is_root)
     nodes = count_nodes(points, np.random.default_rng(seed))
     views = members * -(-_VIEWS // len(members))
+    views += [points] * _VIEWS  # together the members misplace fewer stages than any does alone
 
     def grow(job: tuple[int, int]) -> Backbone:
         view, k = job
