@@ -12,7 +12,7 @@ from ..neighbors.graph import shared_neighbors
 from ..neighbors.search import nearest
 
 _LEAST_NEIGHBORS = 10  # with fewer, the cells of one embryo or plate close up into an island
-_TIME_SPREAD = 0.5  # of pseudotime as one more coordinate, where the embedding's spread is 1
+_TIME_SPREAD = 0.75  # of pseudotime as one more coordinate, where the embedding's spread is 1
 _SURVIVAL = 0.9  # of a step, for the clock's walker: the clock then rises by about 0.45 a step
 # A step's odds grow by exp(drift x the clock's rise): here, 2 to 1 for a usual step forward.
 # With much more, the latest end state would draw walkers out of its sisters' branches.
@@ -56,7 +56,7 @@ class Walk:
 
 def forward_walk(points: np.ndarray, times: np.ndarray, is_root: np.ndarray) -> Walk:
     # On the sphere that an embedding lies on, the last stage can curve back towards the first.
-    # With pseudotime as a coordinate, such cells are not neighbours.
+    # With pseudotime as a coordinate such cells part, while the parallel tracks of batches meet.
     timed = np.column_stack([points, _TIME_SPREAD * times / (times.std() or 1)]).astype(np.float32)
     neighbors = nearest(timed, max(_LEAST_NEIGHBORS, int(np.sqrt(len(points)) / 2)))[0]
     # Squared, so that the edges which doublets and poor cells lay between lineages carry little.
