@@ -17,7 +17,7 @@ import scdha_scanpy as sd
 
 from . import simulate
 from .common import SEEDS, knn_accuracy, load, report, seconds, sets_for
-from .pipelines import scanpy_pca
+from .peers import scanpy_pca
 
 Measure = Callable[[str, int], list[dict]]
 

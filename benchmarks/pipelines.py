@@ -1,81 +1,73 @@
-"""Scanpy's and scranpy's standard routes from counts to clusters, with their default settings."""
+"""Each tool's route from a file to clusters, as its own docs have it: a reader and a job.
 
-import time
-from collections.abc import Callable
+This module imports none of them, so that a fresh process pays only for the one that it runs.
+"""
 
-import anndata as ad
-import numpy as np
-
-
-class Stopwatch(dict[str, float]):
-    """Seconds for each stage: call it with a stage's name when that stage ends."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._last = time.perf_counter()
-
-    def __call__(self, stage: str) -> None:
-        self[stage], self._last = time.perf_counter() - self._last, time.perf_counter()
+from functools import partial
+from typing import Any
 
 
-def scanpy_pca(adata: ad.AnnData, seed: int, lap: Callable[[str], None] = print) -> ad.AnnData:
-    """Normalise, log1p, 2,000 variable genes and PCA. Changes `adata`."""
-    import scanpy as sc
+def read_anndata(path: str, **options: Any) -> Any:
+    import anndata
 
-    sc.pp.normalize_total(adata)
-    sc.pp.log1p(adata)
-    sc.pp.highly_variable_genes(adata, n_top_genes=min(2_000, adata.n_vars))
-    lap("genes")
-    sc.pp.pca(adata, random_state=seed)
-    lap("embedding")
-    return adata
+    return anndata.read_h5ad(path, **options)
 
 
-def scanpy(adata: ad.AnnData, seed: int, lap: Stopwatch) -> tuple[np.ndarray, np.ndarray]:
-    import scanpy as sc
+def read_crest(path: str) -> Any:
+    import crest
 
-    scanpy_pca(adata, seed, lap)
-    sc.pp.neighbors(adata, random_state=seed)
-    sc.tl.leiden(adata, flavor="igraph", n_iterations=2, random_state=seed)
-    lap("clustering")
-    return adata.obs["leiden"].to_numpy(), adata.obsm["X_pca"]
+    return crest.read_h5ad(path)
 
 
-def scranpy(adata: ad.AnnData, seed: int, lap: Stopwatch) -> tuple[np.ndarray, np.ndarray]:
-    import mattress
-    import scranpy as sp
-
-    from scdha_scanpy._core.compute.runtime import n_workers
-
-    threads = {"num_threads": n_workers()}
-    factors = sp.center_size_factors(np.asarray(adata.X.sum(axis=1), dtype=float).ravel())
-    logged = sp.normalize_counts(mattress.initialize(adata.X.T), factors)
-    trend = sp.model_gene_variances(logged, **threads)
-    genes = sp.choose_highly_variable_genes(trend["statistics"]["residual"])
-    lap("genes")
-    points = sp.run_pca(logged, subset=genes, seed=seed, **threads)["components"]
-    lap("embedding")
-    found = sp.cluster_graph(sp.build_snn_graph(points, **threads), seed=seed)
-    lap("clustering")
-    return np.asarray(found["membership"]), points.T
-
-
-def scdha(
-    adata: ad.AnnData, seed: int, lap: Stopwatch, preset: str = "default"
-) -> tuple[np.ndarray, np.ndarray]:
+def scdha(adata: Any, **options: Any) -> Any:
     import scdha_scanpy as sd
 
-    sd.tl.dha_filter(adata, preset=preset, rng=seed)
-    lap("genes")
-    sd.tl.dha_embed(adata, preset=preset, rng=seed)
-    lap("embedding")
-    sd.tl.dha_cluster(adata, rng=seed)
-    lap("clustering")
-    return adata.obs["dha_cluster"].to_numpy(), adata.obsm["X_dha"]
+    sd.tl.dha_embed(adata, **options)
+    sd.tl.dha_cluster(adata)
+    return adata.obs["dha_cluster"].to_numpy()
 
 
-def paper(adata: ad.AnnData, seed: int, lap: Stopwatch) -> tuple[np.ndarray, np.ndarray]:
-    return scdha(adata, seed, lap, "paper")
+def crest(frame: Any) -> Any:
+    import crest
+
+    crest.pp.normalize_total(frame, target_sum=1e4)
+    crest.pp.log1p(frame)
+    crest.pp.highly_variable_genes(frame, n_top_genes=2_000, flavor="seurat")
+    crest.pp.scale(frame, max_value=10)
+    crest.tl.pca(frame, n_comps=50)
+    crest.pp.neighbors(frame, n_neighbors=15)
+    crest.tl.leiden(frame, resolution=1.0)
+    return frame.obs["leiden"].to_numpy()
 
 
-PIPELINES = {"scdha": scdha, "paper": paper, "scanpy": scanpy, "scranpy": scranpy}
+def peer(name: str, adata: Any) -> Any:
+    from . import peers
+
+    return getattr(peers, name)(adata, 0)[1](1.0)
+
+
+PIPELINES = {
+    "scdha": (read_anndata, scdha),
+    "scdha, no layer": (read_anndata, partial(scdha, write_layer=False)),
+    "scdha, backed": (partial(read_anndata, backed="r"), scdha),
+    "crest": (read_crest, crest),
+    "scanpy": (read_anndata, partial(peer, "scanpy")),
+    "scranpy": (read_anndata, partial(peer, "scranpy")),
+}
+
+
+def run(method: str, path: str, repeats: int) -> dict[str, Any]:
+    """Read and cluster the file once, with the peak memory; then time the job alone, warm."""
+    import resource
+    import time
+
+    read, job = PIPELINES[method]
+    clusters, found = job(read(path)), {"done": time.time(), "warm": [], "cpu": []}
+    found["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    for _ in range(repeats):
+        data, start, cpu = read(path), time.perf_counter(), time.process_time()
+        job(data)
+        found["warm"].append(time.perf_counter() - start)
+        found["cpu"].append(time.process_time() - cpu)
+        del data
+    return found | {"clusters": [str(name) for name in clusters]}

@@ -115,6 +115,19 @@ def cells(population: Population, n: int, seed: int = 0, tenfold: bool = False) 
     return ad.AnnData(matrix, **_annotations(np.concatenate(types)))
 
 
+def equal_types(count: int, size: int, fold: float, seed: int, genes: int = 5_000) -> ad.AnnData:
+    """Gamma-Poisson types, each with a random 4% of the genes `fold` times up or down."""
+    rng = np.random.default_rng(seed)
+    changes = rng.choice([-1, 0, 1], (count, genes), p=[0.02, 0.96, 0.02])
+    rates = rng.lognormal(0, 1.5, genes) * float(fold) ** changes
+    parts = []
+    for rate in rates:
+        means = np.outer(rng.lognormal(np.log(4_000), 0.3, size), rate / rate.sum())
+        parts.append(sparse.csr_matrix(rng.poisson(rng.gamma(10, means / 10)), dtype=np.float32))
+    obs = _annotations(np.repeat(np.arange(count), size))["obs"]
+    return ad.AnnData(sparse.vstack(parts, format="csr"), obs=obs)
+
+
 def write(path: Path, n: int, compression: str | None = None) -> Path:
     """Write `n` cells of `tissue()` to an .h5ad, one block in memory at a time."""
     if path.exists():

@@ -38,7 +38,8 @@ def open_for_fit(
             "`layer` with expression, or a `key_added` that differs from it."
         )
     settings = settings_for(preset, adata.n_obs)
-    size = settings.pool if adata.n_obs <= settings.pool else settings.pool - settings.unusual
+    # Where an even sample holds half of every rare type, a search for them would add little.
+    size = settings.pool - settings.unusual * (adata.n_obs > 2 * settings.pool)
     source = open_source(adata, transform=transform or settings.transform, size=size, **options)
     refuse_flat(adata, source.cells.flat_rows())
     read = source.cells.read

@@ -4,11 +4,15 @@ import numpy as np
 from scipy import sparse
 
 from ..compute.pca import principal_axes
-from ..compute.stacking import map_rows
-from ..neighbors.graph import group_means, unit_rows
+from ..compute.runtime import parallel, spans
+from ..compute.stacking import slice_rows
+from ..expression.gene_stats import add_up, block_sums, column_sums
+from ..neighbors.graph import unit_rows
 
 _OWN_MEAN_CELLS = 10  # a smaller batch takes the mean of all cells
 _FEWEST_COMPONENTS, _CELLS_PER_COMPONENT = 10, 3
+_ROUNDS = 3  # of subspace iteration
+_BLOCK = 256
 _WHITENING = 0.5  # components are divided by their SD to this power, so small types count too
 _DENSITY_CELLS, _DENSITY_COMPONENTS = 500, 20
 _DENSITY_WIDTH = 0.25  # of the kernel, in cosine distance
@@ -27,15 +31,24 @@ def fit_components(
     The components describe variation within batches. The centre is a mean over regions rather
     than cells: the ensemble reads directions, and would tear apart a dominant type at the centre.
     """
-    data = map_rows(sparse.csr_array.toarray, values)
-    overall = data.mean(axis=0)
+    overall = column_sums(values) / len(batches)
     own = np.bincount(batches)[:, None] >= _OWN_MEAN_CELLS
-    means = np.where(own, group_means(data, batches), overall) if batches.any() else overall[None]
-    data -= means[batches] if len(means) > 1 else means
-    data *= weights
+    means = (
+        np.where(own, add_up([block_sums(values, batches, len(own))]).mean, overall)
+        if len(own) > 1
+        else overall[None]
+    )
+    data = np.empty(values.shape, np.float32)
+
+    def fill(rows: slice) -> None:
+        block = slice_rows(values, rows).toarray(out=data[rows])
+        block -= means[batches[rows]] if len(means) > 1 else means
+        block *= weights
+
+    list(parallel(fill, spans(len(data), _BLOCK)))
     most = max(_FEWEST_COMPONENTS, min(data.shape) // _CELLS_PER_COMPONENT)
     count = min(count, most, max(2, len(data) - 2))
-    axes, variances = principal_axes(data, count, int(rng.integers(2**31)), rounds=3)
+    axes, variances = principal_axes(data, count, int(rng.integers(2**31)), rounds=_ROUNDS)
     scores = data @ axes
     shares = balancing_weights(scores)
     # Each component is shrunk to its part above the weakest, which stands for noise. So 50 types

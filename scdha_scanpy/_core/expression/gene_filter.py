@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ _UNITS = 32
 _CELLS_PER_UNIT = 6  # with fewer, the units would explain each cell's noise too
 _CANDIDATES = 2  # genes trained on, for each gene to keep
 _NOISE_FLOOR = 0.1  # of the median gene's variance: a gene seen in few cells is not noise-free
-_BLOCK = 1_024
+_BLOCK = 256  # cells; dense, they stay in the processor's cache
 
 Pool = Callable[[np.ndarray], tuple[sparse.csr_array, np.ndarray]]
 
@@ -83,30 +82,21 @@ def _signal_and_noise(
     floor = _NOISE_FLOOR * np.median(variance[genes]) + 1e-9
     scale = scale[genes] / np.float32(np.sqrt(np.mean(variance[genes] * scale[genes] ** 2) + 1e-12))
     values, batches = pool(genes)
-    data = np.zeros(values.shape, np.float32)
-    fill = partial(_standardize, data, values, batches, stats.centres[:, genes], scale)
-    list(parallel(fill, spans(n, _BLOCK)))
+    centres = stats.centres[:, genes]
+
+    def standardized(rows: np.ndarray | slice) -> np.ndarray:
+        block = (slice_rows(values, rows) if isinstance(rows, slice) else values[rows]).toarray()
+        block -= centres[batches[rows]] if len(centres) > 1 else centres
+        block *= scale
+        return block
 
     units = int(np.clip(n // _CELLS_PER_UNIT, 1, _UNITS))
-    encoder, losses = _fit(data.__getitem__, data.shape, units, settings, rng, device)
+    encoder, losses = _fit(standardized, values.shape, units, settings, rng, device)
     signal = np.zeros(len(variance))
-    signal[genes] = _explained_variance(data, encoder.reshape(-1, len(genes))) / scale**2
+    signal[genes] = _explained_variance(standardized, n, encoder.reshape(-1, len(genes))) / scale**2
     noise = (variance - signal).clip(0) + floor
     score, weight = signal / (signal + noise), noise**-0.5
     return GeneScores(score.astype(np.float32), weight.astype(np.float32), losses)
-
-
-def _standardize(
-    out: np.ndarray,
-    values: sparse.csr_array,
-    batches: np.ndarray,
-    centres: np.ndarray,
-    scale: np.ndarray,
-    rows: slice,
-) -> None:
-    block = slice_rows(values, rows).toarray(out=out[rows])
-    block -= centres[batches[rows]] if len(centres) > 1 else centres
-    block *= scale
 
 
 def _fit(
@@ -146,14 +136,16 @@ def _fit(
     return encoder.cpu().numpy(), losses
 
 
-def _explained_variance(data: np.ndarray, encoder: np.ndarray) -> np.ndarray:
+def _explained_variance(
+    read: Callable[[slice], np.ndarray], n: int, encoder: np.ndarray
+) -> np.ndarray:
     """Each gene's variance under the best decoder for these units, found by least squares."""
 
     def moments(rows: slice) -> np.ndarray:
-        hidden = encoder @ data[rows].T
-        return np.hstack([hidden @ hidden.T, hidden @ data[rows]])
+        hidden = encoder @ (block := read(rows)).T
+        return np.hstack([hidden @ hidden.T, hidden @ block])
 
-    sums = np.sum(list(parallel(moments, spans(len(data), _BLOCK))), axis=0, dtype=np.float64)
-    covariance, cross = np.split(sums / len(data), [len(encoder)], axis=1)
+    sums = sum(parallel(moments, spans(n, _BLOCK)), np.zeros(1))
+    covariance, cross = np.split(sums / n, [len(encoder)], axis=1)
     decoder = np.linalg.pinv(covariance, rcond=1e-6, hermitian=True) @ cross
     return (decoder * cross).sum(axis=0).clip(0)

@@ -21,12 +21,16 @@ class Scaling:
 
 
 def reduce_rows(
-    operation: np.ufunc, values: np.ndarray, ends: np.ndarray, empty: float = 0.0
+    operation: np.ufunc,
+    values: np.ndarray,
+    ends: np.ndarray,
+    empty: float = 0.0,
+    dtype: type | None = None,
 ) -> np.ndarray:
     """Reduce the stored values of each CSR row."""
-    out = np.full(len(ends) - 1, empty, values.dtype)
+    out = np.full(len(ends) - 1, empty, dtype or values.dtype)
     filled = np.flatnonzero(np.diff(ends))
-    out[filled] = operation.reduceat(values, ends[filled])
+    out[filled] = operation.reduceat(values, ends[filled], dtype=dtype)
     return out
 
 
@@ -60,21 +64,20 @@ def normalize(
             dense = block.toarray()
             block = sparse.csr_array(dense - dense.min(axis=1, keepdims=True))
     values, ends = scaling.linear(block.data), block.indptr
-    high = reduce_rows(np.maximum, values, ends)
     full = np.diff(ends) == block.shape[1]
-    low = reduce_rows(np.minimum, values, ends) * full if full.any() else np.zeros_like(high)
-    flat = high == low
-    if negative:  # a row of zeros and negatives has a largest value of 0 too
-        flat &= reduce_rows(np.minimum, values, ends) == low
-    factor = np.ones_like(high)
-    if scaling.depth:
-        # Summed in float64, so that the order of the genes cannot change the result.
-        totals = reduce_rows(np.add, values.astype(np.float64), ends)
-        factor = (scaling.depth / np.where(totals > 0, totals, 1)).astype(np.float32)
+    # Summed in float64, so that the order of the genes cannot change the result.
+    totals = reduce_rows(np.add, values, ends, dtype=np.float64)
+    flat, low, high = totals == 0, *np.zeros((2, len(totals)), np.float32)
+    if scaling.minmax or negative or full.any():
+        low, high = (reduce_rows(extreme, values, ends) for extreme in (np.minimum, np.maximum))
+        flat = (low == high) & (full | (high == 0))
+        low *= full
     out = _columns(sparse.csr_array((values, block.indices, ends), shape=block.shape), genes)
     lengths = np.diff(out.indptr)
-    out.data *= np.repeat(factor, lengths)
-    low, high = low * factor, high * factor
+    if scaling.depth:
+        factor = (scaling.depth / np.where(totals > 0, totals, 1)).astype(np.float32)
+        out.data *= np.repeat(factor, lengths)
+        low, high = low * factor, high * factor
     if scaling.log:
         for array in (low, high, out.data):
             array += 1

@@ -1,11 +1,14 @@
 """Finding the cells that an even sample of a large matrix fails to describe."""
 
+import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.cluster.vq import kmeans2
 
+from ..compute.pca import principal_axes
 from ..neighbors.graph import unit_rows
 from .cells import Cells, Reader
 from .gene_stats import MEAN_FLOOR, excess_variance, top_genes
@@ -21,19 +24,17 @@ def unusual_cells(cells: Cells, count: int) -> np.ndarray:
     others of their batch and depth, or the shallowest would always win. They also compete within
     their region, where a rare subtype stands out from its parent though not from the whole.
     """
-    from sklearn.cluster import kmeans_plusplus
-    from sklearn.utils.extmath import randomized_svd
-
     stats = cells.stats()
     merit = excess_variance(stats.mean, stats.variance) / (stats.mean + MEAN_FLOOR)
     genes = top_genes(merit, _GENES)
     mean, scale = stats.mean[genes], (stats.mean[genes] + MEAN_FLOOR) ** -0.25
     data = (cells.first(_FIT_CELLS).pool(genes)[0].toarray() - mean) * scale
     size = min(_COMPONENTS, len(genes) // 2)
-    left, strength, axes = randomized_svd(data, size, n_iter=2, random_state=0)
-    # A few of the sampled cells, spread far apart, are the centres of the regions.
-    regions = kmeans_plusplus(unit_rows(left * strength), _REGIONS, random_state=0)[0].T
-    work = partial(_misfit, cells.read, genes, mean, scale, axes.T, strength + 1e-6, regions)
+    axes, variances = principal_axes(data, size, rounds=2)
+    with warnings.catch_warnings(action="ignore"):  # a region may be left empty
+        centres, _ = kmeans2(unit_rows(data @ axes), _REGIONS, iter=1, minit="++", seed=0)
+    regions = unit_rows(centres).T
+    work = partial(_misfit, cells.read, genes, mean, scale, axes, variances + 1e-12, regions)
     found = cells.matrix.stack(work, "Looking for rare cells")
     region, detected = found[:, 2:].T
     edges = np.quantile(detected, np.arange(1, _DEPTH_BINS) / _DEPTH_BINS)
@@ -53,7 +54,7 @@ def _misfit(
     mean: np.ndarray,
     scale: np.ndarray,
     axes: np.ndarray,
-    strength: np.ndarray,
+    variances: np.ndarray,
     regions: np.ndarray,
     block: sparse.csr_array,
     rows: slice,
@@ -66,5 +67,5 @@ def _misfit(
     along, region = np.square(scores), (scores @ regions).argmax(axis=1)
     left = np.einsum("ij,ij->i", values, values) - along.sum(axis=1)
     return np.column_stack(
-        [left / size, along @ strength**-2 / size, region, np.diff(block.indptr)]
+        [left / size, along @ (1 / variances) / size, region, np.diff(block.indptr)]
     )

@@ -73,7 +73,7 @@ def median_depth(sample: sparse.csr_array, base: float, whole: bool = False) -> 
     already known to be whole numbers.
     """
     values, ends = Scaling(base=base).linear(sample.data), sample.indptr
-    totals = reduce_rows(np.add, values.astype(np.float64), ends)
+    totals = reduce_rows(np.add, values, ends, dtype=np.float64)
     if not (totals > 0).any():
         return 0.0
     if base or not ((values == 1).any() and (whole or _whole(values))):
