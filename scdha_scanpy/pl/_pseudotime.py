@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 MAX_DOTS = 10_000
 _MOST_STAGES = 100
+_ROW = 13  # points from an end to its name, and between names
 
 
 def dha_pseudotime(
@@ -239,19 +240,22 @@ def _draw_root(ax: Axes, stored: Stored, spots: np.ndarray) -> None:
 
 
 def _label(ax: Axes, name: str, line: np.ndarray) -> None:
-    """Write `name` above or below the end of `line`, whichever way it heads, inside the axes."""
-    up, across = (
-        line[-1, 1] >= line[-len(line) // 5, 1],
-        np.interp(line[-1, 0], ax.get_xlim(), (0, 2)),
-    )
-    ax.annotate(
+    """Write `name` above or below the end of `line`, inside the axes and clear of other names."""
+    taken = [text.get_window_extent().padded(3) for text in ax.texts]
+    across = round(float(np.interp(line[-1, 0], ax.get_xlim(), (0, 2))))
+    text = ax.annotate(
         escape(name),
         tuple(line[-1]),
-        (0, 8 if up else -8),
+        (0, 0),
         textcoords="offset points",
-        ha=("left", "center", "right")[round(float(across))],
-        va="bottom" if up else "top",
+        ha=("left", "center", "right")[across],
+        va="center",
         size=9,
         zorder=6,
         bbox={"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none", "alpha": 0.8},
     )
+    ahead = 1 if line[-1, 1] >= line[-len(line) // 5, 1] else -1
+    for rows in (1, -1, 2, -2, 3, -3):
+        text.set_position((0, ahead * rows * _ROW))
+        if not text.get_window_extent().count_overlaps(taken):
+            break

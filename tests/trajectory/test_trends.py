@@ -139,3 +139,13 @@ def test_a_named_gene_has_a_line_of_means_for_each_branch(traced):
     assert [line.get_label() for line in ax.lines] == list(adata.obs[BRANCH].cat.categories)
     for code, line in enumerate(ax.lines):
         np.testing.assert_allclose(line.get_ydata(), (code + 1) * line.get_xdata(), rtol=1e-4)
+
+
+def test_the_names_of_ends_that_lie_together_do_not_overlap(traced):
+    adata = traced.copy()
+    cells = adata.obs.query("part == 'a'").nlargest(2, "time").index
+    sd.tl.dha_pseudotime(adata, "c0", terminals=cells, **REP)
+    one, other = (
+        text.get_window_extent() for text in sd.pl.dha_pseudotime(adata, show=False).texts
+    )
+    assert not one.overlaps(other)

@@ -55,8 +55,9 @@ def trace(
         walk.absorption(ends) if repeats or terminals is not None else np.ones((len(index), 1))
     )
     if repeats and terminals is None:
-        # An end that no repeat finds hangs on a few chance edges.
-        confirmed = np.unique(np.concatenate([_matches(reached, found) for found in repeats]))
+        # An end that most repeats miss hangs on a few chance edges.
+        hits = np.bincount(np.concatenate([_matches(reached, found) for found in repeats]))
+        confirmed = np.flatnonzero(hits >= min(len(repeats) / 2, hits.max()))
         if len(confirmed) < len(ends):
             ends = [ends[number] for number in confirmed]
             reached = walk.absorption(ends)
