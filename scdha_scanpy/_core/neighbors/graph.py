@@ -7,8 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from .vote import vote as vote
-
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
 
