@@ -24,13 +24,14 @@ FILTER = "var/dha_score var/dha_selected layers/dha uns/dha_filter"
 LABEL = "obs/dha_label obs/dha_label_confidence obs/dha_label_novel obs/dha_label_novelty"
 LABEL += " obs/dha_label_unknown"
 TIME = "obs/dha_pseudotime obs/dha_pseudotime_branch"
+CLUSTER = "obs/dha_cluster obs/dha_cluster_fine obs/dha_cluster_confidence"
 WRITES = {
     "dha_normalize": "layers/dha uns/dha_normalize",
     "dha_neighbors": "obsp/distances obsp/connectivities uns/neighbors",
     "zscore_rows": "layers/zscore uns/zscore",
     "dha_filter": FILTER,
     "dha_embed": f"{FILTER} obsm/X_dha uns/dha",
-    "dha_cluster": "obs/dha_cluster obs/dha_cluster_fine obs/dha_cluster_confidence uns/dha_cluster",
+    "dha_cluster": f"{CLUSTER} uns/dha_cluster",
     "dha_markers": "uns/dha_markers",
     "dha_annotate": "obs/dha_type uns/dha_type",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
