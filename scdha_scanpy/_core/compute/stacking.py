@@ -1,13 +1,9 @@
 """Cutting and joining blocks of sparse rows without holding the values twice."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 from scipy import sparse
-
-from .runtime import parallel, spans
-
-_BLOCK = 1_024  # rows for one worker: enough work to outweigh handing it over
 
 
 class RowStack:
@@ -49,14 +45,6 @@ def stack_rows(blocks: Iterable[sparse.csr_array], n_rows: int) -> sparse.csr_ar
     for block in blocks:
         stack.add(block)
     return stack.joined()
-
-
-def map_rows(
-    work: Callable[[sparse.csr_array], np.ndarray], matrix: sparse.csr_array
-) -> np.ndarray:
-    """`work(matrix)` on all cores, for work that treats each row alone."""
-    blocks = spans(matrix.shape[0], _BLOCK)
-    return np.concatenate(list(parallel(lambda rows: work(slice_rows(matrix, rows)), blocks)))
 
 
 def slice_rows(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:
