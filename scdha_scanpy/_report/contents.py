@@ -104,6 +104,6 @@ def _labels(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
 
 def _pseudotime(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
     key, tree = _keys.branch(result.key), pd.DataFrame(result.record["tree"])
-    tree["leaves"] = [tree["branch"][parent] if parent >= 0 else "" for parent in tree["parent"]]
+    tree["origin"] = [tree["branch"][parent] if parent >= 0 else "" for parent in tree["parent"]]
     table = key in columns and group_table(key, {result.key: "Mean pseudotime"}, columns, found)
     return {"layer": list(columns).index(result.key), "table": table, "tree": tree}
