@@ -5,6 +5,7 @@ python -m benchmarks.layout speed
 """
 
 import argparse
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from sklearn.metrics import silhouette_score
 import scdha_scanpy as sd
 
 from . import simulate
-from .common import SEEDS, knn_accuracy, load, report, seconds, sets_for
+from .common import SEEDS, knn_accuracy, load, report, sets_for
 from .peers import scanpy_pca
 
+_SETS = 12  # the first of sets.tsv
 Measure = Callable[[str, int], list[dict]]
 
 
@@ -70,7 +72,7 @@ def ours(name: str, seed: int) -> list[dict]:
 
 
 def quality(store: Path | None) -> None:
-    names = sets_for("cluster")
+    names = sets_for("cluster")[:_SETS]
     table = pd.concat([collect(peers, names, SEEDS, store), collect(ours, names, SEEDS)])
     for score in ("silhouette", "kNN accuracy"):
         report(score, table.pivot_table(score, "set", "method", sort=False), mean=True)
@@ -86,10 +88,13 @@ def speed(sizes: Sequence[int]) -> None:
         sd.tl.dha_embed(adata, write_layer=False)
         sd.pp.dha_neighbors(adata)
         for seed in SEEDS[: 1 if size == 500 else None]:
-            umap = seconds(sc.tl.umap, adata, random_state=seed)
-            own = seconds(sd.tl.dha_layout, adata, rng=seed)
+            start = time.process_time()
+            sc.tl.umap(adata, random_state=seed)
+            umap = time.process_time() - start
+            sd.tl.dha_layout(adata, rng=seed)
+            own = time.process_time() - start - umap
             rows.append({"cells": size, "scDHA": own, "UMAP": umap, "ratio": umap / own})
-    report("Seconds, warm", pd.DataFrame(rows[1:]).groupby("cells").median())
+    report("CPU seconds, warm", pd.DataFrame(rows[1:]).groupby("cells").median())
 
 
 if __name__ == "__main__":

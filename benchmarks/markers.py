@@ -119,7 +119,8 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--cells", type=int, default=100_000)
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore", ConvergenceWarning)
+    for category in (ConvergenceWarning, pd.errors.PerformanceWarning):
+        warnings.simplefilter("ignore", category)
     if arguments.part == "speed":
         speed(arguments.cells)
     else:
