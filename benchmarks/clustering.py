@@ -128,7 +128,7 @@ def populations() -> None:
     report("One population: the largest type's share, by seed", pd.DataFrame(shares).T)
     rows = {
         (f"{fold}-fold", seed): scores(clustered(simulate.equal_types(50, 200, fold, seed), seed))
-        for fold in (2, 4)
+        for fold in (2, 3, 4)
         for seed in SEEDS
     }
     report("Fifty types of 200 cells, 4% of genes changed", pd.DataFrame(rows).T)

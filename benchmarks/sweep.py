@@ -6,6 +6,7 @@ python -m benchmarks.sweep scanpy scranpy
 import sys
 import warnings
 
+import numpy as np
 import pandas as pd
 
 from . import peers
