@@ -6,7 +6,6 @@ The peers get the same: the resolution that is best on the other sets.
 """
 
 import itertools
-import pickle
 import warnings
 from dataclasses import astuple, dataclass, field, replace
 
@@ -21,7 +20,7 @@ from scdha_scanpy._core.cluster.network import LANDMARKS, excess_structure
 from scdha_scanpy._core.expression.cells import shuffled
 from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
 
-from .common import RESULTS, SEEDS, load, report, sets_for, table_ari, table_f1
+from .common import SEEDS, load, report, sets_for, table_ari, table_f1
 from .sweep import left_out, sweep
 
 SHAPES = list(itertools.product((0.15, 0.25, 0.35), (0.02, 0.04, 0.08)))  # power and floor

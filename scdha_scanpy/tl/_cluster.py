@@ -1,6 +1,5 @@
 """Cell types from the embedding."""
 
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData

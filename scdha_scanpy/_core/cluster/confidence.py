@@ -15,8 +15,8 @@ from .grow import Hierarchy
 from .hierarchy import Tree, build_tree
 
 _REPLICATES = 8
-_JITTER = 0.05  # SD of a log separation between seeds
-_TEMPERATURE = 2.0  # the mixture is surer than it is right: its covariance is only an average
+_JITTER = 0.06  # SD of a log separation between seeds
+_TEMPERATURE = 3.0  # the mixture is surer than it is right: its covariance is only an average
 _BLOCK = 2**13
 
 
