@@ -42,7 +42,7 @@ def standard(adata: ad.AnnData, seed: int) -> ad.AnnData:
     """Scanpy's standard PCA and neighbours, in place."""
     import scanpy as sc
 
-    sc.pp.neighbors(scanpy_pca(adata, seed, lambda stage: None), random_state=seed)
+    sc.pp.neighbors(scanpy_pca(adata, seed), random_state=seed)
     return adata
 
 

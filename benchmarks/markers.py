@@ -24,6 +24,7 @@ from . import simulate
 from .common import DATA, SEEDS, load, report, sets_for
 
 TOP = 10
+LEVELS = {"types": "dha_cluster", "subtypes": "dha_cluster_fine", "labels": "label"}
 
 
 def scope(name: str) -> str:
@@ -65,17 +66,26 @@ def classify(name: str, seed: int) -> dict[str, float]:
 
 
 def name_clusters(name: str, seed: int) -> dict[str, float]:
-    """Name one half's clusters with the top genes of the other half's labels."""
+    """Name one half's types, subtypes and true labels with the other half's top genes."""
     train, test = halves(name, seed)
     sd.tl.dha_markers(train, "label")
     sd.tl.dha_embed(test, rng=seed, write_layer=False)
     sd.tl.dha_cluster(test, rng=seed)
-    if test.obs["dha_cluster"].nunique() < 2:  # nothing to compare, so nothing is named
-        return {"accuracy": 0.0, "of the majority's": 0.0, "Unknown if withheld": np.nan}
-    sd.tl.dha_annotate(test, top_genes(train, "dha_markers"))
+    found = {}
+    for level, column in LEVELS.items():
+        scores = name_groups(test, top_genes(train, "dha_markers"), column)
+        found[f"{level}: accuracy"], found[f"{level}: Unknown"] = scores
+    return found
+
+
+def name_groups(test: ad.AnnData, markers: dict, groupby: str) -> tuple[float, float]:
+    """Accuracy over that of the majority labels, and the share Unknown without their own list."""
+    if test.obs[groupby].nunique() < 2:  # nothing to compare, so nothing is named
+        return 0.0, np.nan
+    sd.tl.dha_annotate(test, markers, groupby=groupby)
     labels = test.obs["label"].astype(str)
-    counts = pd.crosstab(test.obs["dha_cluster"], labels)
-    accuracy = (test.obs["dha_type"].astype(str) == labels).mean()
+    counts = pd.crosstab(test.obs[groupby].astype(str).to_numpy(), labels.to_numpy())
+    right = (test.obs["dha_type"].astype(str) == labels).sum()
     # A list's score does not depend on the other lists, so withholding one is dropping its column.
     scores = test.uns["dha_type"]["scores"].pivot(index="cluster", columns="type", values="score")
     unknown = [
@@ -83,11 +93,7 @@ def name_clusters(name: str, seed: int) -> dict[str, float]:
         for row, kind in enumerate(counts.idxmax(axis=1)[scores.index])
         if kind in scores.columns
     ]
-    return {
-        "accuracy": accuracy,
-        "of the majority's": accuracy * test.n_obs / counts.max(axis=1).sum(),
-        "Unknown if withheld": float(np.mean(unknown)),
-    }
+    return right / counts.max(axis=1).sum(), float(np.mean(unknown))
 
 
 def over_sets(measure: Callable[[str, int], dict[str, float]], seeds: Sequence[int]) -> None:
