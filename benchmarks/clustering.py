@@ -58,7 +58,10 @@ def real() -> None:
             found = {"confidence": first["dha_cluster_confidence"], "stays": stays(first, second)}
             cells.append(pd.DataFrame(found))
         if name == "pbmc3k":
-            report("pbmc3k's T cells", pd.concat(map(_t_cells, runs)).groupby(level=0).mean())
+            report(
+                "pbmc3k's T cells",
+                pd.concat(map(_t_cells, runs)).groupby(level=0, observed=True).mean(),
+            )
     ours = pd.DataFrame(rows).T.groupby(level=0).mean().loc[names]
     ari, means = ours[["ari"]].rename(columns={"ari": "scdha"}), {"scdha": ours.mean()}
     for peer in ("scanpy", "scranpy"):

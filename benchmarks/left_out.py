@@ -24,8 +24,8 @@ from .common import SEEDS, load, report, sets_for, table_ari, table_f1
 from .sweep import left_out, sweep
 
 SHAPES = list(itertools.product((0.15, 0.25, 0.35), (0.02, 0.04, 0.08)))  # power and floor
-SIZE_POWERS = (0.0, 0.05, 0.1, 0.2)
-STEPS = np.geomspace(0.7, 1.3, 13)  # of a level, around the one that gives the rule's usual size
+SIZE_POWERS = (0.0, 0.075, 0.15, 0.225)
+STEPS = np.geomspace(0.8, 1.25, 11)  # of a level, around the one that gives the rule's usual size
 
 
 @dataclass

@@ -8,7 +8,7 @@ import numpy as np
 from .hierarchy import Leaves, Rule, Tree
 
 _BULK = 0.85  # a group with this share of the cells sets the scale of distance by itself
-_NULL_BAR = 2.8  # for (separation / type level)² x excess structure; cell lines reach 2 to 3
+_NULL_BAR = 2.9  # for (separation / type level)² x excess structure; cell lines reach 2 to 3
 _PLAIN = 1.15  # the excess structure that pure noise can show
 _GAP = 0.002  # no cut through one cloud leaves so small a share of the edges crossing
 _CRUMB = 0.05  # of a group's cells: too few to be half of a split that was asked for

@@ -26,7 +26,7 @@ class Rule:
 
     power: float = 0.25
     floor: float = 0.04
-    type_level: float = 1.95
+    type_level: float = 1.9
     # More cells resolve a smaller difference, so subtypes go by separation x cells ** this.
     size_power: float = 0.15
     subtype_level: float = 2.45
