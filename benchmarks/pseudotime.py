@@ -168,7 +168,8 @@ def real(store: Path | None) -> None:
     report("End states found, by seed", last.pivot(index="set", columns="seed", values="names"))
     report("Top genes of the pancreas, by seed", last.set_index("seed")["genes"].dropna())
     squared = by_cell.pivot_table("R²", "set", "method", sort=False)
-    report("Squared Pearson correlation", squared.assign(R=r_package()["pseudotime_r2"]))
+    squared["R package"] = r_package()["pseudotime_r2"]
+    report("Squared Pearson correlation", squared)
     ranks = by_cell.pivot_table("Spearman", "set", "method", sort=False)
     ranks.loc["mean without deng"] = ranks.drop("deng").mean()
     report("Spearman correlation", ranks)

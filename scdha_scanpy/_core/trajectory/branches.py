@@ -34,7 +34,7 @@ def grow_tree(fates: np.ndarray, clock: np.ndarray, least: int) -> tuple[Tree, n
     held = {whole: np.argsort(clock, kind="stable")}  # each clade's cells, earliest first
     for clade, (one, other) in reversed(arms.items()):
         cells = held[clade]
-        first, second = (fates[np.ix_(cells, list(arm))].sum(axis=1) for arm in (one, other))
+        first, second = (fates[cells][:, sorted(arm)].sum(axis=1) for arm in (one, other))
         share = first / (first + second)
         before = share[: max(least, (clock[cells] == 0).sum())].mean() if len(cells) else 0.5
         past = clock[cells] > 0

@@ -87,7 +87,7 @@ def trace(
         tree,
         np.array([0, *starts], float),
         _gaps(walk, tree, on),
-        np.mean(votes or [[1.0]], axis=0),
+        np.mean(votes, axis=0) if votes else np.ones(1),
     )
 
 
