@@ -10,7 +10,7 @@ from scipy import sparse
 
 from .._core.transfer.classifier import Classifier, Reference, fit_classifier
 from .._core.transfer.profiles import DEPTH_FACTOR, Profiler
-from .._core.transfer.unknown import unknown_types
+from .._core.transfer.unknown import UnknownType, unknown_types
 from .common_genes import Genes, at_one_depth, shared_genes
 from .reference import Known, reading_of
 from .source import Source
@@ -57,9 +57,8 @@ def label_cells(
     ]
     n = query.matrix.shape[0]
     probabilities, groups = np.zeros((n, len(labels.categories)), np.float32), np.empty(n, np.int32)
-    for span, found in query.matrix.map(
-        partial(_label_block, read, models, parts), "Labelling cells"
-    ):
+    work = partial(_label_block, read, models, parts)
+    for span, found in query.matrix.map(work, "Labelling cells"):
         probabilities[span, classes], groups[span] = found
 
     chances = np.concatenate([model.novelty for model in models]).astype(np.float32)
@@ -67,30 +66,28 @@ def label_cells(
     unknown = unknown_types(
         sample, groups[sampled], chances > NOVEL, closest, reference.classes, models[0].genes
     )
-    sizes = np.bincount(groups[groups >= 0], minlength=len(chances))
-    unknown.sort(key=lambda kind: -sizes[kind.groups].sum())
-    types, names = np.full(len(chances) + 1, -1, np.int32), ours.readable()
-    for code, kind in enumerate(unknown):
-        types[kind.groups] = code
-    table = _table(
-        [
-            (
-                sizes[k.groups].sum(),
-                str(labels.categories[classes[k.closest]]),
-                *(", ".join(names[g]) for g in (k.higher, k.lower)),
-            )
-            for k in unknown
-        ]
-    )
+    names = labels.categories[classes].astype(str)
+    types, table = _describe(unknown, groups, len(chances), names, ours.readable())
+    novelty = np.append(chances, np.float32(1))[groups]
     params = {"n_common_genes": len(ours.columns)}
-    return Labelling(
-        probabilities,
-        np.append(chances, np.float32(1))[groups],
-        groups < 0,
-        types[groups],
-        table,
-        params,
-    )
+    return Labelling(probabilities, novelty, groups < 0, types, table, params)
+
+
+def _describe(
+    unknown: list[UnknownType],
+    groups: np.ndarray,
+    n_groups: int,
+    labels: pd.Index,
+    genes: np.ndarray,
+) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each cell's unknown type, numbered from the largest, and a row for each type."""
+    sizes = np.bincount(groups[groups >= 0], minlength=n_groups)
+    types, rows = np.full(n_groups + 1, -1, np.int32), []
+    for code, kind in enumerate(sorted(unknown, key=lambda kind: -sizes[kind.groups].sum())):
+        types[kind.groups] = code
+        higher, lower = ", ".join(genes[kind.higher]), ", ".join(genes[kind.lower])
+        rows.append((sizes[kind.groups].sum(), labels[kind.closest], higher, lower))
+    return types[groups], _table(rows)
 
 
 def with_votes(

@@ -69,7 +69,7 @@ def dha_classify(
         known label.
     refine
         Classify on the genes, by linear discriminant analysis. `False` gives the paper's plain
-        vote among neighbours in an scDHA embedding, which is slower and less accurate.
+        vote among neighbours in an scDHA embedding, which is slower.
     majority_by
         Column of the query's `obs`, such as `"dha_cluster"`: each of its groups gets the label
         that most of its cells have.

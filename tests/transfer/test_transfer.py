@@ -261,3 +261,17 @@ def test_a_missing_top_gene_does_not_mislabel_its_type_on_the_saved_route(real):
     sd.tl.dha_classify(query, reference, "label", route="saved")
     for kind in ("alpha", "beta", "delta"):
         assert (query.obs["dha_label"][query.obs["label"] == kind] == kind).mean() > 0.9
+
+
+def test_a_saved_reference_labels_another_studys_gene_panel(real):
+    reference, query = real("baron_human_quarter"), real("xin_part_sub")
+    sd.tl.dha_embed(reference, write_layer=False)
+    sd.tl.dha_classify(query, reference[:, :0].copy(), "label")
+    assert query.uns["dha_label"]["params"]["route"] == "saved"
+    assert accuracy(query) > 0.95
+
+
+def test_projection_needs_a_quarter_of_the_models_genes(embedded, query):
+    sd.tl.dha_project(query[:, ::3].copy(), embedded)
+    with pytest.raises(ValueError, match=r"25% are needed\. The query has 50 genes"):
+        sd.tl.dha_project(query[:, ::6].copy(), embedded)
