@@ -14,6 +14,7 @@ from scipy import sparse
 from .._core.compute.runtime import one_thread, parallel, progress, spans
 from .._core.compute.stacking import csr, slice_rows, stack_rows
 from .._core.expression.repair import Repair
+from .hdf5 import StoredRows
 
 Result = TypeVar("Result")
 
@@ -38,6 +39,8 @@ class Matrix:
             data = data.tocsr()
         elif _stored_by_column(data):
             data = _RowFiles(data)
+        elif getattr(data, "backend", None) == "hdf5":
+            data = StoredRows(data)
         self._data = data
         self._repair: Repair | None = Repair(name)
 
