@@ -8,6 +8,7 @@ from sklearn.metrics import homogeneity_score, silhouette_score
 from sklearn.neighbors import NearestNeighbors
 
 import scdha_scanpy as sd
+from scdha_scanpy._core.compute import runtime
 from scdha_scanpy._core.neighbors import ivf as region_search
 from scdha_scanpy._core.neighbors import search as neighbors
 from scdha_scanpy._core.neighbors.search import nearest
@@ -40,8 +41,8 @@ def test_approximate_search_finds_95_percent(monkeypatch, twins, dimensions, k, 
     expected = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(queries)[0]
     monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
     monkeypatch.setattr(region_search, "_REGION_POINTS", 50)
-    monkeypatch.setattr(region_search, "_REGIONS_SEARCHED", 4)
-    monkeypatch.setattr(region_search, "_RANKS", 100_000)
+    monkeypatch.setattr(region_search, "_ROW_BITS", 10)
+    monkeypatch.setattr(region_search, "_PENDING", 5_000)
 
     index, distance = nearest(points, k, queries)
 
@@ -50,6 +51,54 @@ def test_approximate_search_finds_95_percent(monkeypatch, twins, dimensions, k, 
     assert not own or (index != np.arange(len(points))[:, None]).all()
     true = np.linalg.norm(points[index] - (points if own else queries)[:, None], axis=2)
     np.testing.assert_allclose(distance, true, atol=2e-2)
+
+
+def recall(points, k, rows, queries=None):
+    """The share of the neighbours found for `rows` that are as near as the true `k`th."""
+    asked = (points if queries is None else queries)[rows]
+    true = NearestNeighbors(n_neighbors=k + (queries is None)).fit(points).kneighbors(asked)[0]
+    index = nearest(points, k, queries)[0][rows]
+    return (np.linalg.norm(points[index] - asked[:, None], axis=2) <= true[:, -1:] * 1.0001).mean()
+
+
+HARD = {
+    "noise": lambda rng: rng.normal(size=(6000, 80)),
+    "a_line": lambda rng: rng.random((6000, 1)),
+    "few_axes_of_many": lambda rng: rng.normal(size=(6000, 10)) @ rng.normal(size=(10, 132)),
+    "far_from_zero": lambda rng: rng.normal(1e6, 1, (6000, 12)),
+    "tight_islands": lambda rng: rng.normal(size=(6000, 2)) + 300 * rng.integers(2, size=(6000, 2)),
+    "tiny": lambda rng: rng.normal(0, 1e-8, (6000, 12)),
+    "heavy_tails": lambda rng: rng.standard_t(2, (6000, 12)),
+    "whole_numbers": lambda rng: rng.poisson(1, (6000, 12)).astype(float),
+    "all_the_same": lambda rng: np.ones((6000, 12)),
+}
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_recall_holds_on_any_shape_of_data(monkeypatch, kind):
+    points = HARD[kind](np.random.default_rng(1))
+    monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
+    assert recall(points, 14, slice(None, None, 5)) > 0.95
+    assert recall(points[:4000], 1, slice(None), queries=3 * points[4000:]) > 0.95
+
+
+def test_a_rare_type_off_the_leading_axes_keeps_its_own_neighbours(monkeypatch):
+    rng = np.random.default_rng(0)
+    points = np.hstack([rng.normal(size=(20_000, 8)), np.zeros((20_000, 30))])
+    points[:8, 20] = 12  # too few cells to draw an axis, or to be among those checked
+    monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
+    assert (nearest(points, 5)[0][:8] < 8).all()
+
+
+def test_the_approximate_search_repeats_on_any_number_of_cores(monkeypatch):
+    points = np.random.default_rng(0).normal(size=(5000, 10)).astype(np.float32)
+    monkeypatch.setattr(neighbors, "_EXACT_POINTS", 0)
+    monkeypatch.setattr(region_search, "_ROW_BITS", 9)
+    found = []
+    for workers in (1, 3):
+        monkeypatch.setattr(runtime, "n_workers", lambda workers=workers: workers)
+        found.append(nearest(points, 10))
+    np.testing.assert_array_equal(*found)
 
 
 def test_the_graph_is_scanpys_and_its_tools_work_on_it(embedded):
