@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from . import pl, pp, tl
     from ._report import report
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["pl", "pp", "report", "tl"]
 
 

@@ -36,6 +36,7 @@ def test_the_blood_cells_are_named_and_the_report_is_linked():
 
 def test_the_results_are_what_the_text_says():
     assert int(re.search(r"(\d+)% of the cells get", text("2_batches_and_labels"))[1]) >= 85
+    assert re.search("CD79A|MS4A1|CD74", text("2_batches_and_labels"))
     assert re.search(r"Alpha +between +Gcg", text("3_pseudotime"))
     assert re.search(r"Beta +between +Ins2", text("3_pseudotime"))
     assert "100% of the cells are in the same cluster" in text("5_large_data")
