@@ -21,7 +21,7 @@ import pandas as pd
 import scdha_scanpy as sd
 
 from . import simulate
-from .common import longest_silence, peak_memory, report, seconds
+from .common import RESULTS, longest_silence, peak_memory, report, seconds
 from .speed import FOLDER, simulated
 
 FLOORS = {"s": 0.01, "MiB": 1}  # smaller readings are noise
@@ -35,6 +35,9 @@ def draw(plot: Callable, *arguments: object, **options: object) -> None:
 def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], object]]:
     pp, tl, pl = sd.pp, sd.tl, sd.pl
     narrow = ad.AnnData(obs=adata.obs[["label"]], shape=(adata.n_obs, 53))
+
+    top = reference.uns["dha_markers"]["table"].groupby("group", observed=True).head(10)
+    lists = top.groupby("group", observed=True)["gene"].agg(list).to_dict()
 
     def fill() -> None:
         narrow.X = adata.obsm["X_dha"][:, :53].copy()
@@ -51,8 +54,11 @@ def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], ob
             tool(tl.dha_embed, adata),
             tool(pp.dha_neighbors, adata),
             tool(tl.dha_cluster, adata),
+            tool(tl.dha_markers, adata),
+            tool(tl.dha_annotate, adata, lists),
             tool(tl.dha_layout, adata),
             tool(tl.dha_pseudotime, adata, "0", groupby="label"),
+            tool(tl.dha_trends, adata),
             tool(tl.dha_project, adata, reference),
             tool(tl.dha_classify, adata, reference, "label", route="saved"),
             tool(tl.dha_classify, adata, reference, "label", route="joint"),
@@ -66,12 +72,16 @@ def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], ob
                 tool(plot, adata)
                 for plot in (pl.dha_filter, pl.dha_embed, pl.dha_cluster, pl.dha_agreement)
             ),
+            tool(pl.dha_tree, adata),
+            tool(pl.dha_markers, adata),
             tool(pl.dha_pseudotime, adata),
+            tool(pl.dha_fates, adata),
             tool(pl.dha_stages, adata, "label"),
             tool(pl.dha_trends, adata, ["gene0", "gene1"]),
             tool(pl.dha_classify, adata, "label"),
             tool(pl.dha_label_confidence, adata),
             tool(pl.dha_project, adata, reference),
+            ("report", partial(sd.report, adata, RESULTS / "functions.html")),
             tool(pl.waveforms, narrow, "label"),
             *(
                 tool(plot, narrow)
@@ -110,6 +120,7 @@ def main() -> None:
     reference = simulate.cells(simulate.tissue(), 5_000, seed=1)
     sd.tl.dha_embed(reference)
     sd.tl.dha_layout(reference)
+    sd.tl.dha_markers(reference, "label")
     measure(simulated(1_000, options.folder), reference, options.form)  # warm
     tables = {
         f"{n:,}": measure(simulated(n, options.folder), reference, options.form)

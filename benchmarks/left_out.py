@@ -7,23 +7,25 @@ The peers get the same: the resolution that is best on the other sets.
 
 import itertools
 import warnings
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, replace
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.cluster import cuts, grow
-from scdha_scanpy._core.cluster.hierarchy import Rule, build_tree
-from scdha_scanpy._core.cluster.network import LANDMARKS, excess_structure
+from scdha_scanpy._core.cluster import cuts
+from scdha_scanpy._core.cluster.grow import survey
+from scdha_scanpy._core.cluster.hierarchy import Leaves, Rule, build_tree
+from scdha_scanpy._core.cluster.null import Null
 from scdha_scanpy._core.expression.cells import shuffled
-from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
 
 from .common import SEEDS, load, report, sets_for, table_ari, table_f1
 from .sweep import left_out, sweep
 
-SHAPES = list(itertools.product((0.15, 0.25, 0.35), (0.02, 0.04, 0.08)))  # power and floor
+SHAPES = list(
+    itertools.product((0.1, 0.15, 0.2, 0.25, 0.35), (0.02, 0.04, 0.08))
+)  # power and floor
 SIZE_POWERS = (0.0, 0.075, 0.15, 0.225)
 STEPS = np.geomspace(0.8, 1.25, 11)  # of a level, around the one that gives the rule's usual size
 
@@ -32,25 +34,15 @@ STEPS = np.geomspace(0.8, 1.25, 11)  # of a level, around the one that gives the
 class Run:
     """What one embedding needs to be cut by any rule."""
 
-    hierarchy: grow.Hierarchy
+    leaves: Leaves
+    null: Null
     table: np.ndarray  # leaves by labels
-    landmarks: np.ndarray
-    homes: np.ndarray
-    seed: int
-    known: dict[bytes, float] = field(default_factory=dict)
-
-    def excess(self, bulk: np.ndarray) -> float:
-        if bulk.tobytes() not in self.known:
-            points = self.landmarks[bulk[self.homes]]
-            self.known[bulk.tobytes()] = excess_structure(points, self.seed, "cpu")
-        return self.known[bulk.tobytes()]
 
     def tables(self, rules: list[Rule]) -> list[list[np.ndarray]]:
         """Types and subtypes by labels, for rules that share a power and a floor."""
-        leaves, found = self.hierarchy.leaves, []
-        tree = build_tree(leaves, rules[0])
+        tree, found = build_tree(self.leaves, rules[0]), []
         for rule in rules:
-            levels = cuts.find_levels(tree, leaves.sizes, rule, self.excess)
+            levels = cuts.find_levels(tree, self.leaves.sizes, rule, self.null)
             groups = cuts.types_of(tree, levels), cuts.subtypes_of(tree, levels, rule)
             found.append([np.eye(g.max() + 1)[g].T @ self.table for g in groups])
         return found
@@ -58,13 +50,13 @@ class Run:
 
 def prepare(adata: ad.AnnData, seed: int) -> Run:
     sd.tl.dha_embed(adata, rng=seed, write_layer=False)
-    sd.tl.dha_cluster(adata, rng=seed)
-    points, hierarchy = adata.obsm["X_dha"], grow.unpack(adata.uns["dha_cluster"]["hierarchy"])
-    homes, labels = hierarchy.mixture.leaves(points), pd.factorize(adata.obs["label"])[0]
-    table = np.zeros((hierarchy.tree.n_leaves, labels.max() + 1))
-    np.add.at(table, (homes, labels), 1)
-    marks = choose_landmarks(points, shuffled(adata.obs_names.to_numpy(), seed), LANDMARKS)
-    return Run(hierarchy, table, marks.points[marks.index], homes[marks.index], seed)
+    points, members = adata.obsm["X_dha"], adata.uns["dha"]["params"]["n_members"]
+    order = shuffled(adata.obs_names.to_numpy(), seed)
+    leaves, mixture, null = survey(points, members, order, seed, "cpu")
+    labels = pd.factorize(adata.obs["label"])[0]
+    table = np.zeros((len(leaves.sizes), labels.max() + 1))
+    np.add.at(table, (mixture.leaves(points), labels), 1)
+    return Run(leaves, null, table)
 
 
 def candidates(power: float, floor: float) -> tuple[list[Rule], list[Rule]]:

@@ -3,7 +3,9 @@
 This module imports none of them, so that a fresh process pays only for the one that it runs.
 """
 
+import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 
@@ -58,16 +60,15 @@ PIPELINES = {
 
 def run(method: str, path: str, repeats: int) -> dict[str, Any]:
     """Read and cluster the file once, with the peak memory; then time the job alone, warm."""
-    import resource
-    import time
-
     read, job = PIPELINES[method]
-    clusters, found = job(read(path)), {"done": time.time(), "warm": [], "cpu": []}
-    found["peak"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    clusters, found = job(read(path)), {"done": time.time(), "warm": []}
+    # getrusage would report the parent's peak, which a new process inherits.
+    status = Path("/proc/self/status").read_text()
+    found["peak"] = int(status.partition("VmHWM:")[2].split()[0]) / 2**10
     for _ in range(repeats):
-        data, start, cpu = read(path), time.perf_counter(), time.process_time()
+        data = read(path)
+        start = time.perf_counter()
         job(data)
         found["warm"].append(time.perf_counter() - start)
-        found["cpu"].append(time.process_time() - cpu)
         del data
     return found | {"clusters": [str(name) for name in clusters]}

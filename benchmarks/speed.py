@@ -1,6 +1,6 @@
 """Whole jobs against the clock: fresh processes, a busy machine, large inputs and workers.
 
-python -m benchmarks.speed [fresh] [busy] [peers] [million] [workers] [neighbors] [interrupt]
+python -m benchmarks.speed [crest] [peers] [busy] [million] [workers] [neighbors] [interrupt]
                            [--folder DIR] [--gzip]
 
 Simulated files are written to the folder once; a million cells take 12 GB.
@@ -16,18 +16,20 @@ import threading
 import time
 import warnings
 from pathlib import Path
-from typing import Any
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
+from sklearn.metrics import adjusted_rand_score
 
 import scdha_scanpy as sd
 
-from .common import DATA, RESULTS, agreement, load, peak_memory, report, seconds, sets_for
-from .pipelines import PIPELINES, Stopwatch
+from .common import DATA, RESULTS, load, report, seconds
+from .pipelines import PIPELINES
 
 FOLDER = RESULTS / "simulated"
+REAL = ("baron_mouse", "pbmc3k", "howick_pberghei", "chen_snare_cortex", "kang_full")
 
 
 def simulated(n: int, folder: Path, compression: str | None = None) -> Path:
@@ -37,73 +39,52 @@ def simulated(n: int, folder: Path, compression: str | None = None) -> Path:
     return write(folder / f"{n}{compression or ''}.h5ad", n, compression)
 
 
-def in_new_process(job: str, *arguments: Any) -> dict[str, float]:
-    code = (
-        f"import json; from benchmarks.speed import {job}; print(json.dumps({job}(*{arguments!r})))"
-    )
+def in_new_process(method: str, path: Path, repeats: int) -> dict[str, float]:
+    """Seconds from starting Python to clusters, then those of the job alone, and the peak MiB."""
+    call = f"run({method!r}, {str(path)!r}, {repeats})"
+    code = f"import json; from benchmarks.pipelines import run; print(json.dumps({call}))"
+    start = time.time()
     done = subprocess.run(
-        [sys.executable, "-W", "ignore", "-c", code], stdout=subprocess.PIPE, check=True
+        [sys.executable, "-W", "ignore", "-c", code], capture_output=True, check=True
     )
-    return json.loads(done.stdout.splitlines()[-1])
+    found = json.loads(done.stdout.splitlines()[-1])
+    with h5py.File(path) as file:
+        truth = ad.io.read_elem(file["obs/label"])
+    row = {"fresh": found["done"] - start, "peak": found["peak"]}
+    row["ari"] = adjusted_rand_score(truth, found["clusters"])
+    return row | ({"warm": float(np.median(found["warm"]))} if repeats else {})
 
 
-def cold_job(method: str, path: str) -> dict[str, float]:
-    PIPELINES[method](ad.read_h5ad(path), 0, laps := Stopwatch())
-    return laps
+def _compare(paths: dict[str, Path], methods: list[str], rounds: int) -> pd.DataFrame:
+    """Medians over rounds in which the methods take turns."""
+    rows = [
+        {"set": name, "method": method, **in_new_process(method, path, 2)}
+        for name, path in paths.items()
+        for _ in range(rounds)
+        for method in methods
+    ]
+    return pd.DataFrame(rows).groupby(["set", "method"], sort=False).median()
 
 
-def warm_job(method: str, path: str, write_layer: bool = True) -> dict[str, float]:
-    adata = ad.read_h5ad(path)
-    PIPELINES[method](adata[:9_000].copy(), 0, Stopwatch())
-    with peak_memory() as memory:
-        start = time.perf_counter()
-        if method == "scdha":  # as users call it, with no separate dha_filter
-            sd.tl.dha_embed(adata, write_layer=write_layer)
-            sd.tl.dha_cluster(adata)
-            found = adata.obs["dha_cluster"]
-        else:
-            found = PIPELINES[method](adata, 0, Stopwatch())[0]
-        spent = time.perf_counter() - start
-    return {
-        "seconds": spent,
-        "peak_mb": memory["peak"],
-        "added_mb": memory["added"],
-        "ari": agreement(adata.obs["label"], found)["ari"],
-    }
+def crest(options: argparse.Namespace) -> None:
+    paths = {name: DATA / f"{name}.h5ad" for name in REAL}
+    paths |= {f"{n:,} simulated": simulated(n, options.folder) for n in (20_000, 50_000, 100_000)}
+    table = _compare(paths, ["scdha", "crest"], 3).unstack("method").loc[list(paths)]
+    for column in ("warm", "fresh", "peak", "ari"):
+        found = table[column][["scdha", "crest"]]
+        report(column, found.assign(**{"crest / scdha": found["crest"] / found["scdha"]}))
+    large = dict(list(paths.items())[-2:])
+    report("write_layer=False", _compare(large, ["scdha, no layer"], 1))
 
 
-def backed_job(path: str) -> dict[str, float]:
-    with peak_memory() as memory:
-        laps = Stopwatch()
-        adata = ad.read_h5ad(path, backed="r")
-        sd.tl.dha_embed(adata)
-        sd.tl.dha_cluster(adata)
-        laps("seconds")
-    return {
-        **laps,
-        "peak_mb": memory["peak"],
-        "ari": agreement(adata.obs["label"], adata.obs["dha_cluster"])["ari"],
-    }
-
-
-def fresh(options: argparse.Namespace) -> None:
-    times = {
-        name: {
-            m: seconds(in_new_process, "cold_job", m, str(DATA / f"{name}.h5ad"))
-            for m in ("scdha", "scanpy")
-        }
-        for name in sets_for("cluster")
-    }
-    table = pd.DataFrame(times).T
-    report(
-        "A fresh process, from file to clusters: seconds",
-        table.assign(ratio=table["scanpy"] / table["scdha"]),
-    )
+def peers(options: argparse.Namespace) -> None:
+    paths = {"pbmc3k": DATA / "pbmc3k.h5ad", "20,000": simulated(20_000, options.folder)}
+    report("Scanpy and scranpy", _compare(paths, ["scdha", "scanpy", "scranpy"], 1))
 
 
 def busy(options: argparse.Namespace) -> None:
     def job(method: str = "scdha") -> float:
-        return seconds(PIPELINES[method], load("pbmc3k"), 0, Stopwatch())
+        return seconds(PIPELINES[method][1], load("pbmc3k"))
 
     job()
     idle = min(job(), job())
@@ -113,29 +94,8 @@ def busy(options: argparse.Namespace) -> None:
             loaded = max(job(), job())
         finally:
             hog.kill()
-    report(
-        "pbmc3k",
-        pd.Series(
-            {"idle": idle, "one core busy, after Scanpy": loaded, "ratio": loaded / idle},
-            name="seconds",
-        ),
-    )
-
-
-def peers(options: argparse.Namespace) -> None:
-    for n in (20_000, 100_000):
-        path = str(simulated(n, options.folder))
-        jobs = {m: (m, path) for m in ("scdha", "scanpy", "scranpy")}
-        jobs["scdha, no layer"] = ("scdha", path, False)
-        runs = [
-            pd.Series(in_new_process("warm_job", *job), name=name)
-            for _ in range(5 if n < 100_000 else 1)  # short jobs are the noisier
-            for name, job in jobs.items()
-        ]
-        table = pd.DataFrame(runs).groupby(level=0, sort=False).median()
-        report(
-            f"{n:,} cells, warm", table.assign(ratio=table["seconds"] / table["seconds"]["scdha"])
-        )
+    found = {"idle": idle, "one core busy, after Scanpy": loaded, "ratio": loaded / idle}
+    report("pbmc3k", pd.Series(found, name="seconds"))
 
 
 def million(options: argparse.Namespace) -> None:
@@ -143,13 +103,12 @@ def million(options: argparse.Namespace) -> None:
     with path.open("rb") as file:
         os.fsync(file)
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # out of the page cache
-    runs = {state: in_new_process("backed_job", str(path)) for state in ("uncached", "cached")}
+    runs = {state: in_new_process("scdha, backed", path, 0) for state in ("uncached", "cached")}
     report(f"{path.name}, backed", pd.DataFrame(runs).T)
 
 
 def workers(options: argparse.Namespace) -> None:
     from distributed import Client, LocalCluster
-    from sklearn.metrics import adjusted_rand_score
 
     path = simulated(100_000, options.folder)
     opened = {"memory": ad.read_h5ad(path), "backed": ad.read_h5ad(path, backed="r")}
@@ -205,7 +164,7 @@ def interrupt(options: argparse.Namespace) -> None:
     path = simulated(1_000_000, options.folder, "gzip" if options.gzip else None)
     adata, delays = ad.read_h5ad(path, backed="r"), {}
     sd.tl.dha_embed(load("yan"))  # so that no import is interrupted
-    for moment in (1, 2, 4, 8, 16, 32):
+    for moment in (1, 2, 4, 8, 12):
         timer = threading.Timer(moment, os.kill, (os.getpid(), signal.SIGINT))
         start = time.perf_counter()
         timer.start()
@@ -220,7 +179,7 @@ def interrupt(options: argparse.Namespace) -> None:
 def main() -> None:
     warnings.simplefilter("ignore")
     parts = {
-        part.__name__: part for part in (fresh, busy, peers, million, workers, neighbors, interrupt)
+        part.__name__: part for part in (crest, peers, busy, million, workers, neighbors, interrupt)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))

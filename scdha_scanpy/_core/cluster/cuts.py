@@ -1,16 +1,17 @@
 """Cutting the tree: into types, into subtypes, and into a given number of groups."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .hierarchy import Leaves, Rule, Tree
+from .null import Null
 
 _BULK = 0.85  # a group with this share of the cells sets the scale of distance by itself
-_NULL_BAR = 2.9  # for (separation / type level)² x excess structure; cell lines reach 2 to 3
-_PLAIN = 1.15  # the excess structure that pure noise can show
+_NULL_BAR = 3.0  # for (separation / type level)² x excess structure; cell lines reach 2.3 to 3.2
+_PLAIN = 1.12  # the excess structure that pure noise can show
 _GAP = 0.002  # no cut through one cloud leaves so small a share of the edges crossing
+_VALLEY = 0.5  # of the density at the centres
 _CRUMB = 0.05  # of a group's cells: too few to be half of a split that was asked for
 
 
@@ -22,24 +23,26 @@ class Levels:
     plain_leaves: np.ndarray  # those of a population with no structure at all
 
 
-def find_levels(
-    tree: Tree, sizes: np.ndarray, rule: Rule, excess: Callable[[np.ndarray], float]
-) -> Levels:
+def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels:
     """The rule's levels, unless the bulk of the cells is one population.
 
     Distance is relative to the whole set, so a lone population's halves are as far apart as types.
-    The split that first breaks the bulk must therefore also beat a null; `excess` takes the
-    bulk's leaves, and gives its structure as a multiple of the null's.
+    The split that first breaks the bulk must therefore also show what one population cannot: a gap
+    or a valley, or clearly more communities than a Gaussian cloud.
     """
     held, none = tree.below[:, : tree.n_leaves], np.zeros(tree.n_leaves, bool)
     bulk = int((held @ sizes >= _BULK * sizes.sum()).argmax())
-    if bulk < tree.n_leaves or tree.crossing[bulk - tree.n_leaves] < _GAP:
+    merge = bulk - tree.n_leaves
+    if (
+        merge < 0
+        or tree.crossing[merge] < _GAP
+        or null.valley(*held[tree.children[merge]]) < _VALLEY
+    ):
         return Levels(rule.type_level, none)
-    height = float(tree.heights[bulk - tree.n_leaves])
-    ratio = excess(held[bulk])
-    if (height / rule.type_level) ** 2 * ratio >= _NULL_BAR:
+    height, excess = float(tree.heights[merge]), null.excess(held[bulk])
+    if excess > _PLAIN and (height / rule.type_level) ** 2 * excess >= _NULL_BAR:
         return Levels(rule.type_level, none)
-    return Levels(max(rule.type_level, height), held[bulk] & (ratio < _PLAIN))
+    return Levels(max(rule.type_level, height), held[bulk] & (excess <= _PLAIN))
 
 
 def types_of(tree: Tree, levels: Levels) -> np.ndarray:

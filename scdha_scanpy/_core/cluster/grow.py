@@ -10,7 +10,8 @@ from ..neighbors.landmarks import choose_landmarks
 from .assign import Mixture, fit_mixture
 from .cuts import Levels, find_levels
 from .hierarchy import Leaves, Rule, Tree, build_tree, sum_leaves
-from .network import LANDMARKS, connect, excess_structure
+from .network import LANDMARKS, connect
+from .null import Null
 
 _LEAF_RESOLUTION = 4.0  # fine enough that a leaf seldom holds two types
 
@@ -35,19 +36,24 @@ def unpack(stored: Any) -> Hierarchy:
     return Hierarchy(**{name: kind(**stored[name]) for name, kind in _PARTS.items()})
 
 
-def grow_hierarchy(
+def survey(
     points: np.ndarray, n_members: int, order: np.ndarray, seed: int, device: str
-) -> Hierarchy:
-    """Cluster a bounded set of landmarks, which come first in the random `order`."""
+) -> tuple[Leaves, Mixture, Null]:
+    """What no rule changes: the leaves of a bounded set of landmarks from the random `order`."""
     marks = choose_landmarks(points, order, LANDMARKS)
     compact, chosen = marks.points[marks.index], points[marks.index]
     graph = connect(compact, device)
     homes = leiden(graph, _LEAF_RESOLUTION, seed)
-    members = (chosen - chosen.mean(axis=0)).reshape(len(chosen), n_members, -1)
-    members /= np.sqrt(members[: marks.n_even].var(axis=0).sum(axis=1, keepdims=True)) + 1e-12
-    leaves = sum_leaves(members.swapaxes(0, 1), homes, graph)
+    members = np.stack(np.split(chosen - chosen.mean(axis=0), n_members, axis=1))
+    spread = members[:, : marks.n_even].var(axis=1).sum(axis=1)
+    members /= np.sqrt(spread)[:, None, None] + 1e-12
+    null = Null(members, compact, homes, seed, device)
+    return sum_leaves(members, homes, graph), fit_mixture(chosen, homes), null
+
+
+def grow_hierarchy(
+    points: np.ndarray, n_members: int, order: np.ndarray, seed: int, device: str
+) -> Hierarchy:
+    leaves, mixture, null = survey(points, n_members, order, seed, device)
     tree = build_tree(leaves, rule := Rule())
-    levels = find_levels(
-        tree, leaves.sizes, rule, lambda bulk: excess_structure(compact[bulk[homes]], seed, device)
-    )
-    return Hierarchy(rule, leaves, tree, levels, fit_mixture(chosen, homes))
+    return Hierarchy(rule, leaves, tree, find_levels(tree, leaves.sizes, rule, null), mixture)

@@ -21,15 +21,15 @@ class Rule:
 
     `crossing` is the share of the smaller group's edges that lead to the other. The floor limits
     what a gap can add, since donors and embryos leave gaps too. For a rare group it is divided by
-    the number of cells: a gap around so few is a type's.
+    the square of its cells, which all but removes it: a gap around so few is a type's.
     """
 
-    power: float = 0.25
+    power: float = 0.2
     floor: float = 0.04
-    type_level: float = 1.9
+    type_level: float = 1.64
     # More cells resolve a smaller difference, so subtypes go by separation x cells ** this.
     size_power: float = 0.15
-    subtype_level: float = 2.45
+    subtype_level: float = 2.2
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> 
 
     def separation(i: int) -> np.ndarray:
         smaller, crossing = np.minimum(sizes, sizes[i]), edges[i] / np.minimum(volumes, volumes[i])
-        floor = rule.floor / np.where(smaller < rare, smaller, 1)
+        floor = rule.floor / np.where(smaller < rare, smaller**2, 1)
         found = distances[i] / (sizes * sizes[i]) / (crossing + floor) ** rule.power
         found = found * factors[i] + closed
         found[i] = np.inf
