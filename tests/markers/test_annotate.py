@@ -50,6 +50,13 @@ def test_one_list_names_many_clusters_and_one_gene_is_enough():
     assert named(adata, {"T": genes(0), "B": "Gene15"}, groupby="part") == [*"TTTTTB", "Unknown"]
 
 
+def test_a_type_that_makes_up_nearly_all_clusters_is_named():
+    adata = counts((600, 30))
+    parts = np.where(adata.obs["label"] == "type0", np.arange(630) % 9, "")
+    adata.obs["part"] = adata.obs["label"].astype(str) + parts
+    assert named(adata, {"T": genes(0)}, groupby="part") == [*"T" * 9, "Unknown"]
+
+
 def test_a_name_passes_down_a_graded_series_and_not_across_a_gap():
     graded = np.array([0.52, 1, 0.66, 0.41, 0.3, 0, 0, 0])
     apart = np.array([0, 0, 0, 0, 0, 0.9, 0.6, 0.55])

@@ -12,7 +12,8 @@ from .normalize import Scaling
 MIN_SCORE = 0.65
 TIE = 0.01  # lists whose scores are closer than this fit equally
 _STEP = 0.15  # in score, between clusters of one type
-_OFF_QUANTILE = 0.25  # of the clusters, so that a list may fit up to three quarters of them
+_OFF_QUANTILE = 0.25  # of the clusters: the lowest alone may be one of damaged cells
+_CLEARLY_OFF = 1 / 3  # of that quantile's mean log
 _FULL_VOTE = 10  # cells
 _ONE_COUNT = 0.5  # log(2) squared: the scatter of one count, which a few cells may not show
 _LEAST_SPAN = 0.5  # in SDs among cells: a smaller rise from off to on counts only in part
@@ -43,6 +44,9 @@ def list_scores(stats: GroupStats, lists: sparse.csr_array) -> tuple[np.ndarray,
     error = np.sqrt((moments.variance + _ONE_COUNT / moments.size) / moments.size)
     top, votes = (moments.mean - error).argmax(axis=0), stats.sizes.clip(max=_FULL_VOTE)
     off = np.quantile(moments.mean, _OFF_QUANTILE, axis=0, method="inverted_cdf", weights=votes)
+    # One type may make up nearly all clusters. Its genes are then off only in the odd one out.
+    lowest = (moments.mean + 2 * error).min(axis=0)
+    off = np.where(lowest < _CLEARLY_OFF * off, lowest, off)
     highest = moments[top, columns]
     span = np.maximum(highest.mean - off, _LEAST_SPAN * np.sqrt(highest.variance))
     rise = (moments.mean - off).clip(0)
