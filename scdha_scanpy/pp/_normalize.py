@@ -1,4 +1,4 @@
-"""The normalisation that scDHA's models see."""
+"""The normalisation of the paper."""
 
 from anndata import AnnData
 
@@ -21,7 +21,7 @@ def dha_normalize(
 ) -> AnnData | None:
     """Scale each cell to the median depth, take the log, and stretch it from 0 to 1.
 
-    The tools do this themselves, block by block, and never read the result. It is for looking
+    These are the values of the paper. The tools never read the result. It is for looking
     at: it is not expression, so do not test for marker genes on it.
 
     Parameters
