@@ -43,6 +43,7 @@ def test_approximate_search_finds_95_percent(monkeypatch, twins, dimensions, k, 
     monkeypatch.setattr(region_search, "_REGION_POINTS", 50)
     monkeypatch.setattr(region_search, "_ROW_BITS", 10)
     monkeypatch.setattr(region_search, "_PENDING", 5_000)
+    monkeypatch.setattr(region_search, "_SLAB", 1_990)
 
     index, distance = nearest(points, k, queries)
 

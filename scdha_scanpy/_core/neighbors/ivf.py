@@ -24,6 +24,7 @@ _FLOAT32_SHARE = 1e-4  # of a squared length: a squared distance under it has un
 _SHELLS = (0.3, 0.6, 1.0)  # shares of the reach: near regions come first and rule out far ones
 _ROW_BITS = 14  # a worker takes 2**14 queries at a time
 _SCORES = 2**18  # in one product, so that they stay in a core's cache
+_SLAB = 2**15  # points that the checked queries meet at a time
 _PENDING = 2**21  # candidates that a worker may hold before it keeps only the best
 
 
@@ -44,8 +45,7 @@ def region_search(points: np.ndarray, k: int, queries: np.ndarray) -> Found:
     count = _region_count(len(points), kept)
     drawn = rng.choice(len(points), min(len(points), _SAMPLED * count), replace=False)
     checked = rng.choice(len(queries), min(len(queries), _CHECKED), replace=False)
-    true = exact_search(points, min(len(points), 2 * kept + 16), queries[checked])[0]
-    true = np.take_along_axis(true, _squares(queries[checked], points[true]).argsort(), 1)
+    true = _true_neighbors(points, 2 * kept + 16, queries[checked])
 
     frame = _fewest_axes(points[drawn], queries[checked], points[true], k, kept)
     placed = frame.place(points)
@@ -53,7 +53,7 @@ def region_search(points: np.ndarray, k: int, queries: np.ndarray) -> Found:
     asked = placed if queries is points else frame.place(queries)
     starts = homes if queries is points else _closest(centres, asked)
 
-    gaps = _gaps(asked[checked], centres, starts[checked])
+    gaps = _gaps(asked[checked], centres, starts[checked], own=0)
     radii = np.sort(_squares(asked[checked], placed[true[:, :kept]], -2))[:, -1:]
     needed = np.take_along_axis(gaps, homes[true[:, :k]], 1) / np.where(radii > 0, radii, np.inf)
     names = np.argsort(homes, kind="stable").astype(np.int32)
@@ -74,6 +74,18 @@ def region_search(points: np.ndarray, k: int, queries: np.ndarray) -> Found:
 
     list(parallel(search, spans(len(queries), 2**_ROW_BITS), LABEL))
     return found
+
+
+def _true_neighbors(points: np.ndarray, k: int, queries: np.ndarray) -> np.ndarray:
+    """Exact neighbours of a few queries, from a slab of the points at a time to spare a copy."""
+
+    def search(slab: slice) -> Found:
+        index, distance = exact_search(points[slab], min(k, slab.stop - slab.start), queries)
+        return index + slab.start, distance
+
+    index, distance = map(np.hstack, zip(*parallel(search, spans(len(points), _SLAB)), strict=True))
+    index = np.take_along_axis(index, distance.argsort()[:, :k], 1)
+    return np.take_along_axis(index, _squares(queries, points[index]).argsort(), 1)
 
 
 @dataclass(frozen=True)
@@ -166,11 +178,13 @@ def _regions(
     return centres[large], homes
 
 
-def _gaps(queries: np.ndarray, centres: np.ndarray, homes: np.ndarray) -> np.ndarray:
-    """How much farther each centre is than the query's own, in squared distance."""
-    squares = queries @ centres.T
-    squares -= squares[np.arange(len(queries)), homes][:, None]
-    return squares
+def _gaps(queries: np.ndarray, centres: np.ndarray, homes: np.ndarray, own: float) -> np.ndarray:
+    """How much farther each centre is than the query's own, which gets `own`, in squares."""
+    shifted = queries.copy()
+    shifted[:, -1] -= np.einsum("ij,ij->i", queries, centres[homes])
+    gaps = shifted @ centres.T
+    gaps[np.arange(len(gaps)), homes] = own
+    return gaps
 
 
 def _runs(labels: np.ndarray) -> list[tuple[int, int, int]]:
@@ -230,8 +244,7 @@ class _Index:
         """Each pair of a query and another region, and its gap, in the order of the regions."""
         parts = []
         for some in spans(len(queries), _SCORES // len(self.centres)):
-            gaps = _gaps(queries[some], self.centres, homes[some])
-            gaps[np.arange(len(gaps)), homes[some]] = np.inf
+            gaps = _gaps(queries[some], self.centres, homes[some], own=np.inf)
             near = np.flatnonzero(gaps <= self.reach * radii[some, None])
             parts.append((near + some.start * len(self.centres), gaps.ravel()[near]))
         pairs, gaps = map(np.concatenate, zip(*parts, strict=True))
