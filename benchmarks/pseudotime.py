@@ -173,7 +173,8 @@ def real(store: Path | None) -> None:
     ranks = by_cell.pivot_table("Spearman", "set", "method", sort=False)
     ranks.loc["mean without deng"] = ranks.drop("deng").mean()
     report("Spearman correlation", ranks)
-    report("CPU seconds", by_cell.pivot_table("seconds", "set", "method", "min", sort=False))
+    seconds = by_cell.pivot_table("seconds", "set", "method", "median", sort=False)
+    report("CPU seconds", seconds.assign(ratio=seconds["Palantir"] / seconds["scDHA"]))
 
 
 def counts(

@@ -2,10 +2,12 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
 from shapes import REP, fork, wrap
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.trajectory.backbone import span
+from scdha_scanpy._core.trajectory.backbone import place_nodes, span
 
 TIME, BRANCH = "dha_pseudotime", "dha_pseudotime_branch"
 
@@ -15,6 +17,33 @@ def test_distances_go_round_the_corner_and_beyond_the_tips():
     cells = np.array([[1, 0.2], [3, -0.1], [4.1, 2], [4, 5], [-1, 0]])
     found = span(cells, centres).distances(np.array([0, 3]))
     np.testing.assert_allclose(found, [[0, 2, 5, 8, 2], [8, 6, 3, 0, 10]], atol=1e-4)
+
+
+@pytest.mark.parametrize("nodes", [2, 9, 60])
+def test_the_tree_is_scipys(nodes):
+    centres = np.random.default_rng(nodes).normal(size=(nodes, 5))
+    tree = csgraph.minimum_spanning_tree(cdist(centres, centres))
+    expected = csgraph.shortest_path(tree, directed=False)
+    found = span(centres, centres).distances(np.arange(nodes))
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_nodes_find_planted_centres_however_unequal():
+    rng = np.random.default_rng(0)
+    planted = 20 * np.eye(4, dtype=np.float32)
+    points = np.repeat(planted, [900, 300, 100, 50], axis=0) + rng.normal(size=(1350, 4))
+    four, six = place_nodes(points, [4, 6], rng)
+    assert (len(four), len(six)) == (4, 6)
+    assert cdist(planted, four).min(axis=1).max() < 1
+
+
+@pytest.mark.parametrize("distinct", [1, 3])
+def test_duplicate_cells_give_fewer_nodes_but_a_tree(distinct):
+    points = np.repeat(np.arange(distinct, dtype=np.float32), 20)[:, None]
+    (centres,) = place_nodes(points, [8], np.random.default_rng(0))
+    assert len(centres) == max(2, distinct)
+    found = span(points, centres).distances(np.array([0]))
+    np.testing.assert_allclose(found, points.T, atol=1e-4)
 
 
 @pytest.mark.parametrize("n", [600, 9_000], ids=["all cells", "landmarks"])

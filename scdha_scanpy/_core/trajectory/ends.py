@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import eigsh
 
+from ..neighbors.graph import neighbor_matrix
 from .walk import Walk, state_of
 
 MOST_ENDS = 30
@@ -18,10 +19,13 @@ def find_ends(walk: Walk) -> list[np.ndarray]:
     traps = sorted(_traps(walk), key=lambda trap: -np.median(walk.clock[trap]))
     if len(traps) < 2:
         return traps or [walk.clock == walk.clock.max()]
-    smooth, (rows, columns) = walk.points[walk.neighbors].mean(axis=1), walk.graph.coords
+    shares = np.full(walk.neighbors.shape, 1 / walk.neighbors.shape[1], np.float32)
+    smooth = neighbor_matrix(walk.neighbors, shares) @ walk.points
+    rows, columns = sparse.triu(walk.graph).coords
     lengths = np.linalg.norm(smooth[rows] - smooth[columns], axis=1) + 1e-9
     previous = csgraph.dijkstra(
         sparse.csr_matrix((lengths, (rows, columns)), walk.graph.shape),
+        directed=False,
         indices=np.flatnonzero(walk.start),
         min_only=True,
         return_predecessors=True,

@@ -1,15 +1,17 @@
 """Distance from a root along spanning trees, averaged over members and over numbers of nodes."""
 
+from itertools import chain
+
 import numpy as np
 from scipy.optimize import isotonic_regression
 
 from ..compute.runtime import parallel
-from ..neighbors.graph import group_means
 from ..neighbors.search import nearest
-from .backbone import Backbone, scatter, span, split
+from .backbone import Backbone, place_nodes, scatter, span
 
 ROOTS = 100  # cells of a root group that are tried as the start
 _COMPANY = 15  # neighbours that show whether a root is typical of its group
+_PROBES = 200  # cells, at least, whose mean distance from a root shows how early it is
 _VIEWS = 4  # with fewer members than this, each is split several times
 _NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
 # A path gains length from every turn, also between cells that are no farther from the root than
@@ -27,19 +29,22 @@ def order_cells(
     views = members * -(-_VIEWS // len(members))
     views += [points] * _VIEWS  # together the members misplace fewer stages than any does alone
 
-    def grow(job: tuple[int, int]) -> Backbone:
-        view, k = job
-        groups = split(views[view], k, np.random.default_rng([seed, *job]))
-        return span(views[view], group_means(views[view], groups))
+    def grow(view: int) -> list[Backbone]:
+        sizes, rng = [round(nodes * finer) for finer in _FINER], np.random.default_rng([seed, view])
+        return [span(views[view], centres) for centres in place_nodes(views[view], sizes, rng)]
 
-    jobs = [(view, round(nodes * finer)) for view in range(len(views)) for finer in _FINER]
-    table = np.zeros((len(roots), len(points)))
-    for tree in parallel(grow, jobs, "Growing trees"):
-        found = tree.distances(roots)
-        table += found / (found.mean() or 1)
-    first = table.mean(axis=1).argmax()
-    direct = np.linalg.norm(points - points[roots[first]], axis=1)
-    return _rescaled(table[first], direct), int(roots[first])
+    trees = list(chain.from_iterable(parallel(grow, range(len(views)), "Growing trees")))
+    if len(roots) > 1:
+        probes = slice(None, None, max(1, len(points) // _PROBES))
+        roots = roots[[_mean_distances(trees, roots, probes).mean(axis=1).argmax()]]
+    direct = np.linalg.norm(points - points[roots], axis=1)
+    return _rescaled(_mean_distances(trees, roots, slice(None))[0], direct), int(roots[0])
+
+
+def _mean_distances(trees: list[Backbone], cells: np.ndarray, to: slice) -> np.ndarray:
+    """Each tree has the same weight, however long it is."""
+    tables = (tree.distances(cells, to) for tree in trees)
+    return np.mean([table / (table.mean() or 1) for table in tables], axis=0)
 
 
 def _rescaled(along: np.ndarray, direct: np.ndarray) -> np.ndarray:
@@ -57,10 +62,10 @@ def count_nodes(points: np.ndarray, rng: np.random.Generator) -> int:
     Doubling divides the variance around the nodes by 4 on a curve, by 2 on a sheet, and by
     less in a cloud, where a finer tree would only wander.
     """
-    nodes, spread = _NODES, scatter(points, split(points, _NODES, rng))
+    nodes, spread = _NODES, scatter(points, *place_nodes(points, [_NODES], rng))
     while 2 * nodes <= min(_MOST_NODES, len(points) // _CELLS_PER_NODE):
-        finer = scatter(points, split(points, 2 * nodes, rng))
-        if 2 * finer**2 >= spread**2:
+        finer = scatter(points, *place_nodes(points, [2 * nodes], rng))
+        if 2 * finer >= spread:
             break
         nodes, spread = 2 * nodes, finer
     return nodes
