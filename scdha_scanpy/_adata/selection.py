@@ -9,7 +9,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from .._core.embed.settings import PRESETS, Settings, settings_for
-from .._core.expression.cells import Cells, Reader
+from .._core.expression.cells import Reader
 from .._core.expression.gene_stats import top_genes
 from .._core.expression.rare import unusual_cells
 from . import keys as _keys
@@ -49,10 +49,9 @@ def open_for_fit(
 
 @dataclass(frozen=True)
 class Selection:
-    source: Source
+    source: Source  # with the unusual cells added to its sample
     genes: np.ndarray  # ascending positions among `source.genes`
     weights: np.ndarray  # of those genes
-    cells: Cells  # the source's, with the unusual ones added to its sample
     record: dict[str, Any]  # what goes to `uns`
 
     def var(self, adata: AnnData, stem: str) -> dict[str, np.ndarray]:
@@ -110,6 +109,10 @@ def find_unusual(source: Source, settings: Settings) -> np.ndarray:
     return unusual_cells(source.cells, room) if room else np.empty(0, np.intp)
 
 
+def with_rows(source: Source, rows: np.ndarray) -> Source:
+    return replace(source, cells=source.cells.with_rows(rows))
+
+
 def select(
     adata: AnnData,
     source: Source,
@@ -128,13 +131,14 @@ def select(
     unusual = find_unusual(source, settings)
     rng = np.random.default_rng([params["rng"], 1])
     scores = np.zeros(len(source.genes), np.float32)
-    cells = source.cells.with_rows(unusual)
+    source = with_rows(source, unusual)
+    cells = source.cells
     count = params.get("n_top_genes", len(allowed))
     found = score_genes(
         lambda some: cells.pool(allowed[some]), cells.stats(allowed), count, settings, rng, device
     )
     if "n_top_genes" not in params:
-        return Selection(source, allowed, found.weight, cells, {})
+        return Selection(source, allowed, found.weight, {})
     scores[allowed], best = found.score, top_genes(found.score, count)
     genes = allowed[best]
     record = {
@@ -147,4 +151,4 @@ def select(
         "losses": found.losses,
         "unusual_cells": unusual,
     }
-    return Selection(source, genes, record["weights"], cells, record)
+    return Selection(source, genes, record["weights"], record)

@@ -17,6 +17,7 @@ from .._adata.selection import (
     open_for_fit,
     select,
     selection_fields,
+    with_rows,
 )
 from .._adata.source import Source, refuse_flat
 from .._core.compute.runtime import one_thread, pick_device
@@ -114,7 +115,8 @@ def dha_embed(
         source, settings = open_for_fit(adata, preset, transform, key_added, **reading)
         params = {"preset": preset, "rng": seed}
         selection = _genes(adata, source, settings, params, mask_var, key_added, device)
-        cells, generator = selection.cells, np.random.default_rng([seed, 2])
+        source = selection.source  # lets go of the first sample
+        cells, generator = source.cells, np.random.default_rng([seed, 2])
         model, losses = fit_model(
             *cells.pool(selection.genes), selection.weights, settings, generator, device
         )
@@ -158,7 +160,7 @@ def _genes(
         )
         return replace(fixed, record=earlier if same else {})
     if "inputs" in earlier and earlier["inputs"] == inputs_digest(adata, source, params["preset"]):
-        cells = source.cells.with_rows(earlier["unusual_cells"])
-        return Selection(source, earlier["positions"], earlier["weights"], cells, earlier)
+        source = with_rows(source, earlier["unusual_cells"])
+        return Selection(source, earlier["positions"], earlier["weights"], earlier)
     params = {**params, "n_top_genes": settings.genes, "automatic": True}
     return select(adata, source, settings, params, None, device)

@@ -59,5 +59,8 @@ def csr(values: np.ndarray, columns: np.ndarray, ends: np.ndarray, width: int) -
     with np.errstate(over="ignore"):
         values = values.astype(np.float32, copy=False)
     small = np.int32 if len(values) < 2**31 else np.int64
-    indices = columns.astype(small, copy=False), ends.astype(small, copy=False)
-    return sparse.csr_array((values, *indices), shape=(len(ends) - 1, width))
+    # Set afterwards, since the constructor copies any view of a much larger array.
+    rows = sparse.csr_array((len(ends) - 1, width), dtype=np.float32)
+    rows.data, rows.indices = values[: ends[-1]], columns[: ends[-1]].astype(small, copy=False)
+    rows.indptr = ends.astype(small, copy=False)
+    return rows

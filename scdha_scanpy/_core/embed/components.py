@@ -63,6 +63,10 @@ def fit_components(
 def balancing_weights(points: np.ndarray) -> np.ndarray:
     """Weights that sum to 1, and fall with the density around a cell. `points` are shuffled."""
     directions = unit_rows(points[:, :_DENSITY_COMPONENTS])
-    closeness = np.exp((directions @ directions[:_DENSITY_CELLS].T - 1) / _DENSITY_WIDTH)
-    weights = (closeness.sum(axis=1) + 1) ** -_BALANCE
+
+    def density(rows: slice) -> np.ndarray:
+        cosines = directions[rows] @ directions[:_DENSITY_CELLS].T
+        return np.exp((cosines - 1) / _DENSITY_WIDTH).sum(axis=1)
+
+    weights = (np.concatenate([*map(density, spans(len(points), _BLOCK))]) + 1) ** -_BALANCE
     return weights / weights.sum()

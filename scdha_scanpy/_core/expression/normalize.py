@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ..compute.stacking import csr
+
 
 @dataclass(frozen=True)
 class Scaling:
@@ -35,15 +37,19 @@ def reduce_rows(
 
 
 def _columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.csr_array:
-    """A copy of the columns `genes`, which are distinct. All of them need only new numbers."""
+    """A copy of the columns `genes`, which are distinct.
+
+    SciPy's own indexing branches on every value, and takes twice as long.
+    """
     if genes is None:
         return block.copy()
-    if len(genes) < block.shape[1]:
-        return block[:, genes]
-    places = np.empty(len(genes), block.indices.dtype)
+    places = np.full(block.shape[1], -1, np.int32)
     places[genes] = np.arange(len(genes))
-    parts = block.data.copy(), places.take(block.indices), block.indptr.copy()
-    return sparse.csr_array(parts, shape=block.shape)
+    if len(genes) == block.shape[1]:
+        return csr(block.data.copy(), places.take(block.indices), block.indptr.copy(), len(genes))
+    kept = np.flatnonzero((places >= 0).take(block.indices))
+    columns, ends = places.take(block.indices.take(kept)), np.searchsorted(kept, block.indptr)
+    return csr(block.data.take(kept), columns, ends, len(genes))
 
 
 def normalize(
@@ -72,7 +78,7 @@ def normalize(
         low, high = (reduce_rows(extreme, values, ends) for extreme in (np.minimum, np.maximum))
         flat = (low == high) & (full | (high == 0))
         low *= full
-    out = _columns(sparse.csr_array((values, block.indices, ends), shape=block.shape), genes)
+    out = _columns(csr(values, block.indices, ends, block.shape[1]), genes)
     lengths = np.diff(out.indptr)
     if scaling.depth:
         factor = (scaling.depth / np.where(totals > 0, totals, 1)).astype(np.float32)

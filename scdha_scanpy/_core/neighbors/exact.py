@@ -47,10 +47,11 @@ def exact_search(
 
 def _smallest(scores: "Tensor", k: int) -> tuple["Tensor", "Tensor"]:
     """`topk`, up to four times faster: the k least lie in the k groups with the least minima."""
-    groups = scores.unflatten(1, (_GROUP, -1))
-    if groups.shape[2] < 6 * k:
+    size = next((size for size in (_GROUP, 8, 4) if scores.shape[1] >= k * size**2), 0)
+    if not size:
         return scores.topk(k, dim=1, largest=False)
+    groups = scores.unflatten(1, (size, -1))
     chosen = groups.amin(dim=1).topk(k, dim=1, largest=False, sorted=False).indices
-    candidates = groups.gather(2, chosen[:, None].expand(-1, _GROUP, -1)).flatten(1)
+    candidates = groups.gather(2, chosen[:, None].expand(-1, size, -1)).flatten(1)
     best, place = candidates.topk(k, dim=1, largest=False)
     return best, place // k * groups.shape[2] + chosen.gather(1, place % k)
