@@ -1,5 +1,6 @@
 """Putting a query and a reference in one space: by a joint embedding, or by a saved model."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._core.compute.pca import compactor
-from .._core.compute.runtime import info
+from .._core.compute.runtime import info, notice
 from .._core.embed.model import (
     Encode,
     encode_all,
@@ -28,12 +29,13 @@ from .common_genes import Genes, at_one_depth, check_numbers, shared_genes, too_
 from .embedding import Embedding
 from .genes import match_genes
 from .kept_cells import unpack_cells
-from .model import unpack
+from .model import Saved, unpack
 from .reference import Known, reading_of
 from .source import Source
 
 # Of a model's genes. Min-max makes every value depend on the genes that are missing.
 _LEAST_SHARE, _LEAST_SHARE_MINMAX = 0.25, 0.5
+_GENES_PER_COMPONENT = 1.25  # a few more equations than unknowns
 _SAMPLE = 3_000  # query cells that set a batch's shift
 _SAME_TOTAL = 2  # within this factor, two matrices are taken to be scaled alike
 # The model serves one vote, so a shorter training is enough.
@@ -101,13 +103,15 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
     ours, theirs = asked.columns[match.query], match.known
     present = np.isin(saved.positions, theirs)
     overlap = f"The query has {present.sum():,} of the model's {len(present):,} genes"
-    least = _LEAST_SHARE_MINMAX if saved.scaling.minmax else _LEAST_SHARE
-    if present.mean() < least:
+    if present.sum() < (least := _fewest_genes(saved)):
         remedy = ", or tl.dha_classify(route='joint'), which needs fewer"
-        problem = f"{overlap}, and {least:.0%} are needed."
+        problem = f"{overlap}, and {least:,} are needed."
         raise too_few(problem, asked, known, len(ours), remedy)
     check_numbers(match, asked, known)
-    info(f"{overlap}.")
+    if present.mean() < _LEAST_SHARE:
+        notice(f"{overlap}. Unless they were chosen as markers, close types will mix.")
+    else:
+        info(f"{overlap}.")
     share = 1.0 if len(theirs) == len(saved.shares) else float(saved.shares[theirs].sum())
     scaling = _as_the_model_read(query, saved.scaling, embedding)
     scaling = replace(scaling, depth=scaling.depth * share)
@@ -117,7 +121,9 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
     model = restricted_model(saved.model, present)
     if saved.scaling.minmax and len(theirs) < len(saved.shares):
         model = with_level(model)
-    model = with_batches(model, *sample, np.random.default_rng(seed), device)
+    # Models with min-max include those of version 0.2.0, whose projections must not change.
+    rng = np.random.default_rng(seed)
+    model = with_batches(model, *sample, rng, device, centred=not saved.scaling.minmax)
     params = {
         "n_common_genes": len(ours),
         "n_model_genes": len(present),
@@ -127,6 +133,14 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
     }
     encode = Encode(model, cells.read, genes, cells.batches, device)
     return Space(encode, embedding.points, np.arange(len(embedding.points)), params)
+
+
+def _fewest_genes(saved: Saved) -> int:
+    """A share of the model's genes, or enough to solve for its components by least squares."""
+    genes, components = saved.model.basis.shape
+    if saved.scaling.minmax or not components:
+        return math.ceil(_LEAST_SHARE_MINMAX * genes)
+    return math.ceil(min(_LEAST_SHARE * genes, _GENES_PER_COMPONENT * components))
 
 
 def _as_the_model_read(query: Source, model: Scaling, embedding: Embedding) -> Scaling:

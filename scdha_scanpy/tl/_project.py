@@ -31,7 +31,7 @@ def dha_project(
 ) -> AnnData | None:
     """Put cells in a reference's embedding and on its map, with the model that it carries.
 
-    Genes are matched by name, and the query must have a quarter of the model's. It is
+    Genes are matched by name, and the query must have 80 of the model's 1,200. It is
     treated as a new batch and moved onto the reference.
 
     Parameters

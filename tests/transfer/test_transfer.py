@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from planted import counts
 from scipy import sparse
+from sklearn.metrics import pairwise_distances_argmin
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.embed import settings
@@ -270,8 +271,31 @@ def test_a_saved_reference_labels_another_studys_gene_panel(real):
     assert query.uns["dha_label"]["params"]["route"] == "saved"
     assert accuracy(query) > 0.95
 
+    sd.tl.dha_project(query, reference)
+    assert query.uns["dha_ref"]["params"]["n_model_genes_found"] < 200
+    assert (
+        reference.obs["label"].to_numpy()[closest(query, reference)]
+        == query.obs["label"].astype(str)
+    ).mean() > 0.85
+
+
+def closest(query, reference):
+    return pairwise_distances_argmin(query.obsm["X_dha_ref"], reference.obsm["X_dha"])
+
+
+def test_a_stimulated_type_spreads_over_its_control_cells_but_a_sorted_one_stays(real):
+    cells = real("kang_ifnb")
+    control, query = (cells[cells.obs["batch"] == name].copy() for name in ("CTRL", "STIM"))
+    sd.tl.dha_embed(control, write_layer=False)
+    sd.tl.dha_project(query, control)
+    chosen = np.bincount(closest(query, control)[query.obs["label"] == "CD14 Mono"])
+    assert chosen.max() < 0.1 * chosen.sum()
+
+    alone = sd.tl.dha_project(control[control.obs["label"] == "CD4 Memory T"], control, copy=True)
+    assert (control.obs["label"].to_numpy()[closest(alone, control)] == "CD4 Memory T").mean() > 0.8
+
 
 def test_projection_needs_a_quarter_of_the_models_genes(embedded, query):
     sd.tl.dha_project(query[:, ::3].copy(), embedded)
-    with pytest.raises(ValueError, match=r"25% are needed\. The query has 50 genes"):
+    with pytest.raises(ValueError, match=r"75 are needed\. The query has 50 genes"):
         sd.tl.dha_project(query[:, ::6].copy(), embedded)

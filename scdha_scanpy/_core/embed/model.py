@@ -12,6 +12,7 @@ from ..expression.cells import Reader, Rows
 from .align import Shift, apply_shifts, fit_shift, fit_shifts
 from .components import fit_components
 from .settings import Settings
+from .settle import settle
 from .vae import Encoder, fit_ensemble
 
 _LANDMARKS = 3_000
@@ -121,14 +122,20 @@ def with_batches(
     batches: np.ndarray,
     rng: np.random.Generator,
     device: str,
+    centred: bool,
 ) -> Model:
-    """The model with a shift for each new batch, fitted on a sample of its normalised values."""
+    """The model with a shift for each new batch, fitted on a sample of its normalised values.
+
+    With `centred`, types that the shift leaves at the edge of their landmarks are moved in.
+    """
     if not len(model.landmarks) or not len(batches):
         return model
     inputs = model.inputs(values, batches, device)
-    shifts = {
-        int(b): fit_shift(inputs[batches == b], model.landmarks, rng) for b in np.unique(batches)
-    }
+    shifts = {}
+    for batch in np.unique(batches).tolist():
+        own = inputs[batches == batch]
+        shift = fit_shift(own, model.landmarks, rng)
+        shifts[batch] = settle(shift, own, model.landmarks) if centred else shift
     return replace(model, shifts=shifts)
 
 
