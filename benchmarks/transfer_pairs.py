@@ -111,7 +111,9 @@ def other_tissues(tuning: bool) -> Iterator[Pair]:
     """The queries lose the types that every tissue has, and the references their blood cells."""
     names = {
         True: "baron_mouse>zeisel_sub darmanis>kang_ifnb baron_mouse>haber_intestine "
-        "segerstolpe_part_sub>darmanis xin_part_sub>zeisel_sub",
+        "segerstolpe_part_sub>darmanis xin_part_sub>zeisel_sub zheng_sorted>cellbench "
+        "zheng_sorted>darmanis zheng_sorted>trapnell_hsmm kang_ifnb>cellbench baron_mouse>deng "
+        "darmanis>yan lymph_node>pancreas_endocrinogenesis pancreas_endocrinogenesis>lymph_node",
         False: "pbmc3k>baron_human1 baron_human1>pbmc3k zeisel_sub>baron_mouse "
         "zheng_sorted>pollen marques_oligo>paul15 haber_intestine>tasic_interneurons",
     }

@@ -102,10 +102,10 @@ def with_votes(
 
 def _table(rows: list[tuple[Any, ...]]) -> pd.DataFrame:
     """Text is categorical, which anndata can write even with no rows."""
-    table = pd.DataFrame(
-        rows, [str(i) for i in range(len(rows))], ["n_cells", "closest", "higher", "lower"]
-    )
-    return table.astype(dict.fromkeys(table, "category") | {"n_cells": np.int64})
+    sizes, *texts = np.array(rows, dtype=object).reshape(-1, 4).T
+    columns = dict(zip(("closest", "higher", "lower"), map(pd.Categorical, texts), strict=True))
+    index = [str(i) for i in range(len(rows))]
+    return pd.DataFrame({"n_cells": sizes.astype(np.int64), **columns}, index)
 
 
 def _expressing(values: sparse.csr_array, rows: np.ndarray) -> tuple[sparse.csr_array, np.ndarray]:

@@ -139,3 +139,16 @@ def test_a_sorted_sample_is_labelled_as_in_the_mixture(blood, kind):
         for cells in (query, query[query.obs["label"] == kind])
     )
     assert abs(mixed - alone) < 0.05
+
+
+def test_a_type_that_has_lost_its_stimulation_is_still_known(real):
+    cells = real("kang_ifnb")
+    query, reference = (cells[cells.obs["batch"] == name].copy() for name in ("CTRL", "STIM"))
+    sd.tl.dha_classify(query, reference, "label")
+    assert called(query).loc["CD14 Mono", "CD14 Mono"] > 0.85
+
+
+def test_cell_lines_are_not_called_progenitors(real):
+    query = real("pollen")
+    sd.tl.dha_classify(query, real("zheng_sorted"), "label")
+    assert query.obs["dha_label_novel"].mean() > 0.95

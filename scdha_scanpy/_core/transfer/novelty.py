@@ -6,9 +6,10 @@ three signs, each of which holds where another fails, and their odds add up.
 * Deserted: no reference cell lies in the group, although the two sides mix elsewhere. It finds
   close types within a study.
 * Displaced: the group has left its class towards another, and lies far from the query's own cells
-  of that class. A batch effect seldom points at another class.
-* Foreign: the cells lack their class's markers, and its profile too. It needs no known cells in
-  the query, so it finds another tissue.
+  of that class, its home. A batch effect seldom points at another class. A new type also has genes
+  of its own, and leaves its class a home of fitting size, which a change of condition does not.
+* Foreign: the cells lack their class's markers and its profile, and no reference cells are near.
+  It needs no known cells in the query, so it finds another tissue.
 """
 
 from dataclasses import dataclass
@@ -38,17 +39,19 @@ SIGNS: Signs = {
         {"occupancy": -2.2, "misfit_elsewhere": -6.1, "markers_lost": 1.1, "size": 0.7},
     ),
     "displaced": (
-        4.2,
+        4.0,
         {
-            "towards_rival": 2.9,
-            "from_home": 4.0,
-            "markers_lost": 2.1,
+            "towards_rival": 3.0,
+            "from_home": 4.1,
+            "gained": 1.7,
+            "crowding": -0.8,
+            "markers_lost": 2.5,
             "best_markers_lost": -1.5,
-            "size": 1.6,
-            "class_size": -1.0,
+            "size": 1.9,
+            "class_size": -0.6,
         },
     ),
-    "foreign": (13.7, {"best_markers_lost": 12.3, "best_unlikeness": 6.6}),
+    "foreign": (12.8, {"best_markers_lost": 15.8, "best_unlikeness": 4.2, "misfit": 3.0}),
 }
 
 
@@ -115,18 +118,22 @@ def weigh(
         elsewhere[own] = among(misfit, _MOST_SHARE, own if own.all() else ~own)
     separations = metric.distances(known.means, known.means)
     lost, unlike = _markers_lost(known, query, classes), _unlikeness(known, query, classes)
+    home, batch_effect = _homes(query, classes, claims[groups, classes]), among(misfit, _MOST_SHARE)
     measures = {
         "occupancy": _occupancy(landed, mix, query.sizes),
         "misfit_elsewhere": elsewhere.clip(_LEAST_MISFIT),
         "towards_rival": _towards_rival(known, metric, query.means - shift, classes, separations),
-        "from_home": _from_home(query, metric, classes, claims[groups, classes], separations),
+        "from_home": _from_home(query, metric, home, separations),
+        "gained": _gained(query.means, home @ query.means, known.means[classes]),
+        "crowding": _crowding(known, query, classes, home),
         "size": query.sizes.clip(max=_SURE_SIZE),
         "class_size": known.sizes[classes].clip(_SURE_SIZE, 10 * _SURE_SIZE),
         "markers_lost": lost,
         "best_markers_lost": np.full(len(groups), among(lost, _BEST_SHARE)),
         "best_unlikeness": np.full(len(groups), among(unlike, _BEST_SHARE)),
+        "misfit": np.full(len(groups), batch_effect),
     }
-    return Evidence(classes, among(misfit, _MOST_SHARE), measures)
+    return Evidence(classes, batch_effect, measures)
 
 
 def _occupancy(landed: np.ndarray, mix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -161,15 +168,36 @@ def _towards_rival(
     return (approach / (separations[classes] + _LEAST_SEPARATION)).max(axis=1).clip(0)
 
 
+def _homes(query: Side, classes: np.ndarray, claims: np.ndarray) -> np.ndarray:
+    """For each group, weights on the groups of its class that the class's own cells chose."""
+    weights = (classes == classes[:, None]) * (claims + 1e-3 * query.sizes / query.sizes.sum())
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _crowding(known: Side, query: Side, classes: np.ndarray, home: np.ndarray) -> np.ndarray:
+    """The class's share of the reference, over its home's share of the query; at least 1.
+
+    If a condition has moved a whole type, its reference cells all choose the few query cells that
+    lie nearest, and the distance from those says little.
+    """
+    cells = 1 / (np.square(home) @ (1 / query.sizes))  # Kish's effective sample size
+    return (known.sizes[classes] / known.sizes.sum() / (cells / query.sizes.sum())).clip(1)
+
+
+def _gained(means: np.ndarray, homes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The share of the squared gap from home in genes that are above both home and class."""
+    gaps = means - homes
+    return squared_lengths(gaps.clip(0) * (means > classes)) / (squared_lengths(gaps) + 1e-6)
+
+
 def _from_home(
-    query: Side, metric: Metric, classes: np.ndarray, claims: np.ndarray, separations: np.ndarray
+    query: Side, metric: Metric, home: np.ndarray, separations: np.ndarray
 ) -> np.ndarray:
-    """The distance to the query groups that the class's own cells chose, in class separations.
+    """Each group's distance from its home, in class separations.
 
     Both ends are in the query, so no batch effect lies between them.
     """
-    weights = (classes == classes[:, None]) * (claims + 1e-3 * query.sizes / query.sizes.sum())
-    contrast = np.eye(len(classes)) - weights / weights.sum(axis=1, keepdims=True)
+    contrast = np.eye(len(home)) - home
     scatter = query.scatter(metric)
     gaps = squared_lengths(contrast @ metric(query.means))
     gaps -= scatter * np.square(contrast) @ (1 / (query.sizes - 1).clip(1))
