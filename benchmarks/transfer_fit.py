@@ -35,7 +35,7 @@ WEIGHTS = {
 }
 # A few cells of an absent type fall in groups of known ones. This term takes them up in the fit,
 # so that they do not flatten the signs; the product has no use for it.
-BACKGROUND = {"background": (-0.5, {"towards_rival": 1.8})}
+BACKGROUND = {"background": (-0.7, {"towards_rival": 1.7})}
 
 
 def simulated() -> Iterator[Pair]:

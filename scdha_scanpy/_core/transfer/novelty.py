@@ -35,23 +35,23 @@ _OFFSET = 0.02
 Signs = dict[str, tuple[float, dict[str, float]]]
 SIGNS: Signs = {
     "deserted": (
-        -22.2,
-        {"occupancy": -2.2, "misfit_elsewhere": -6.1, "markers_lost": 1.1, "size": 0.7},
+        -21.5,
+        {"occupancy": -2.0, "misfit_elsewhere": -6.0, "markers_lost": 1.2, "size": 0.7},
     ),
     "displaced": (
-        4.0,
+        3.6,
         {
-            "towards_rival": 3.0,
-            "from_home": 4.1,
+            "towards_rival": 2.6,
+            "from_home": 4.4,
             "gained": 1.7,
-            "crowding": -0.8,
-            "markers_lost": 2.5,
-            "best_markers_lost": -1.5,
-            "size": 1.9,
-            "class_size": -0.6,
+            "crowding": -0.7,
+            "markers_lost": 2.2,
+            "best_markers_lost": -1.3,
+            "size": 1.8,
+            "class_size": -0.5,
         },
     ),
-    "foreign": (12.8, {"best_markers_lost": 15.8, "best_unlikeness": 4.2, "misfit": 3.0}),
+    "foreign": (11.2, {"best_markers_lost": 14.9, "best_unlikeness": 3.3, "misfit": 3.4}),
 }
 
 
