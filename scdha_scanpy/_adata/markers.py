@@ -36,9 +36,11 @@ def read_markers(adata: AnnData, key: str = _keys.MARKERS) -> dict[str, Any]:
     record = current(adata, key, _MARKERS)
     names = _names_now(adata, record)
     if names is None:
+        groupby = str(record["params"]["groupby"])
         raise ValueError(
-            f"The groups of adata.obs[{str(record['params']['groupby'])!r}] no longer have the "
-            f"cells that {key!r} was computed from. Run `{_MARKERS}` again."
+            f"The groups of adata.obs[{groupby!r}] no longer have the cells that {key!r} was "
+            f"computed from. Run `{_MARKERS}` again, with groupby={groupby!r}, key_added={key!r}, "
+            f"or `del adata.uns[{key!r}]`."
         )
     table = _renamed(record["table"], ("group", "closest"), record["dots"]["groups"], names)
     return {**record, "table": table, "dots": {**record["dots"], "groups": names}}

@@ -26,7 +26,7 @@ from .. import __version__
 from . import keys as _keys
 from .fields import has_field, loaded, read_field
 from .hashes import as_rows, digest, label_tags, row_tags
-from .unrecorded import looks_written, tagged_in_0_2, version_0_2
+from .unrecorded import is_default_key, looks_written, tagged_in_0_2, version_0_2
 
 # Three stages of one pipeline: each may replace the others' layer and gene selection.
 _SHARING = {"pp.dha_normalize", "tl.dha_filter", "tl.dha_embed"}
@@ -152,9 +152,11 @@ def current(adata: AnnData, name: str, tool: str, owner: str = "adata") -> dict[
     provenance = provenance_of(adata, name)
     if provenance.get("tool") != tool or not is_current(adata, provenance):
         inputs = " or ".join(provenance.get("reads", ())) or "its values"
+        key = str(provenance["key"]) if provenance.get("tool") == tool else None
+        named = "" if key is None or is_default_key(tool, key) else f", with key_added={key!r}"
         raise ValueError(
             f"{name!r} in {owner} does not belong to these cells as they are now: the cells or "
-            f"{inputs} have changed, or samples were concatenated. Run `{tool}` again."
+            f"{inputs} have changed, or samples were concatenated. Run `{tool}` again{named}."
         )
     return loaded(adata.uns[name])
 

@@ -79,9 +79,13 @@ def looks_written(adata: AnnData, tool: str, key: str, record: Any) -> bool:
     """Whether the fields named by `key` are `tool`'s. `record` is what `uns` has in its place."""
     if tool == "pp.dha_neighbors":  # Scanpy's own graphs too: it exists to replace them
         return record is None or key == "neighbors" or "connectivities_key" in _entries(record)
-    if key in _DEFAULT_KEYS.get(tool, [tool.partition(".")[2]]):
+    if is_default_key(tool, key):
         return record is None or "params" in _entries(record)
     return record is None and _has_the_form(adata, tool, key)
+
+
+def is_default_key(tool: str, key: str) -> bool:
+    return key in _DEFAULT_KEYS.get(tool, [tool.partition(".")[2]])
 
 
 def _entries(record: Any) -> list[str]:

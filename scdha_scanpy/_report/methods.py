@@ -80,11 +80,11 @@ def _sentence(adata: AnnData, result: Result) -> str:
         case tools.EMBED:
             return _embedding(adata, result)
         case tools.CLUSTER:
-            among = params.get("restrict_to")
-            cells = (
-                f"The cells of {among['key']} {_text(among['categories'])}" if among else "Cells"
-            )
             how = _CLUSTERING.get(params["method"], f"by the method {params['method']}")
+            among, own_tree = _among(params), "provenance" not in record  # as 0.2.0 built
+            if among and params["method"] == "hierarchy" and not own_tree:
+                how = "by cutting a tree of small Leiden communities of all cells"
+            cells = f"The cells of {among}" if among else "Cells"
             count = "found from the data" if params["automatic"] else "set by the analyst"
             subtypes = len(record.get("tree", {}).get("subtypes", ()))
             finer = subtypes > params["n_clusters"] and not among
@@ -93,8 +93,9 @@ def _sentence(adata: AnnData, result: Result) -> str:
                 f"{params['n_clusters']}, was {count}."
             ) + f" A lower cut of the tree gave {subtypes} subtypes." * finer
         case tools.MARKERS:
+            values = "the values as given" if params["unit"] == "none" else "log-normalised values"
             return (
-                "Marker genes were ranked on log-normalised values by their effect size against "
+                f"Marker genes were ranked on {values} by their effect size against "
                 "the closest other groups; no p-values were computed, since they are inflated "
                 "after clustering."
             )
@@ -115,8 +116,20 @@ def _sentence(adata: AnnData, result: Result) -> str:
         case tools.PROJECT:
             return "Cells were projected into the space of a reference's trained model."
         case tools.PSEUDOTIME:
-            return f"Pseudotime was measured through {space} from the root {_text(params['root'])}."
+            among, ends = _among(params), params.get("terminals")
+            return (
+                f"Pseudotime was measured through {space}"
+                + (f", among the cells of {among}," if among else "")
+                + f" from the root {_text(params['root'])}"
+                + ("." if ends is None else f" to end states set by the analyst ({_text(ends)}).")
+            )
     return "Genes were ranked by their change along each lineage, and between lineages."
+
+
+def _among(params: Mapping[str, Any]) -> str:
+    """The column and groups of `restrict_to`, if it was given."""
+    among = params.get("restrict_to")
+    return f"{among['key']} {_text(among['categories'])}" if among else ""
 
 
 def _embedding(adata: AnnData, result: Result) -> str:

@@ -75,18 +75,22 @@ def dha_tree(
     >>> "CD79A" in [text.get_text() for text in sd.pl.dha_tree(adata, show=False).texts]
     True
     """
-    require_current(adata, key, "tl.dha_cluster")
+    params = require_current(adata, key, "tl.dha_cluster")["params"]
     if markers not in (None, _keys.MARKERS):
         require_current(adata, str(markers), "tl.dha_markers")
     tree = read_tree(adata, key, markers)
     if tree is None:
-        raise ValueError(
-            f"adata.uns[{key!r}] has no tree. Run `tl.dha_cluster` again, with its default method."
-        )
+        if params.get("restrict_to"):
+            remedy = "without `restrict_to`, on all cells or on a subset"
+        elif params["method"] != "hierarchy":
+            remedy = "with method='hierarchy'"
+        else:  # clusters halved beyond the tree's leaves, or a file from before the tree
+            remedy = "with a lower `n_clusters`, if you set one"
+        raise ValueError(f"adata.uns[{key!r}] has no tree. Run `tl.dha_cluster` again, {remedy}.")
     if len(tree.subtypes) > _MAX_LEAVES:
         raise ValueError(
             f"The tree has {len(tree.subtypes):,} subtypes, and the plot takes {_MAX_LEAVES}. "
-            "Cluster a part of the cells with `restrict_to`, and draw that."
+            "Run `tl.dha_cluster` on a subset of the cells, and draw that."
         )
     shape = dendrogram(tree.linkage, even=True)
     genes = {

@@ -23,7 +23,7 @@ from .._adata.hashes import row_tags
 from .._adata.provenance import claim, fingerprint, results
 from .._core.cluster import grow
 from .._core.cluster import labels as core
-from .._core.cluster.partition import partition, subtype_tree
+from .._core.cluster.partition import partition, split_strengths, subtype_tree
 from .._core.compute.runtime import info, one_thread, pick_device
 from .._core.embed.settings import settings_for
 from .._core.expression.cells import shuffled
@@ -89,7 +89,8 @@ def dha_cluster(
     >>> list(adata.obs["dha_cluster"].cat.categories)
     ['0', '1', '2']
     """
-    key = _keys.clusters(restrict_to is not None) if key_added is None else key_added
+    restricted = restrict_to is not None
+    key = _keys.clusters(restricted) if key_added is None else key_added
     columns = [key, _keys.confidence(key), _keys.fine(key)]
     target = claim(adata, "tl.dha_cluster", key, copy, obs=columns)
     seed, device = as_seed(rng), pick_device(device)
@@ -107,16 +108,15 @@ def dha_cluster(
     with one_thread():
         hierarchy = _stored_hierarchy(adata, inputs)
         hierarchy = hierarchy or grow.grow_hierarchy(embedding.points, members, order, seed, device)
-        heights = hierarchy.tree.heights[::-1] / hierarchy.levels.types
+        heights = split_strengths(hierarchy, points if restricted else None)
         evidence = {"k": np.arange(len(heights)) + 2, "support": heights}
-        order = order if restrict_to is None else shuffled(names[rows], seed)
+        order = shuffled(names[rows], seed) if restricted else order
         if method == "spectral":
             labels, evidence = core.spectral_labels(
                 points, members, n_clusters, order, seed, device
             )
         elif method == "leiden":
             labels = core.leiden_labels(points, n_clusters, order, seed, device)
-        restricted = restrict_to is not None
         found = partition(points, hierarchy, n_clusters, seed, restricted=restricted, labels=labels)
     k = int(found.types.max()) + 1
     info(f"Found {k} clusters, with {len(found.parents)} subtypes.")

@@ -153,3 +153,20 @@ def test_wmetac_outvotes_each_members_mistakes():
     noisy = np.where(rng.random((100, 9)) < 0.15, rng.integers(3, size=(100, 9)), truth[:, None])
     renamed = np.column_stack([rng.permutation(3)[column] for column in noisy.T])
     assert adjusted_rand_score(truth, wmetac(renamed, 3)) == 1
+
+
+def test_a_restricted_clustering_has_the_evidence_of_its_own_cells():
+    adata = blobs()
+    for labels in (["0"], ["0", "1"], ["0", "1", "2"]):
+        sd.tl.dha_cluster(adata, restrict_to=("label", labels))
+        evidence = adata.uns["dha_cluster_R"]["evidence"]
+        assert (evidence["support"] > 1).sum() == len(labels) - 1
+        assert sd.pl.dha_cluster(adata, key="dha_cluster_R", show=False).lines
+
+
+def test_a_stale_clustering_names_its_key():
+    adata = blobs()
+    sd.tl.dha_cluster(adata, key_added="mine")
+    adata.obsm["X_dha"] = adata.obsm["X_dha"][::-1].copy()
+    with pytest.raises(ValueError, match="again, with key_added='mine'"):
+        sd.pl.dha_cluster(adata, key="mine")

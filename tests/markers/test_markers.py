@@ -192,3 +192,10 @@ def test_the_known_markers_of_blood_are_in_the_top_ten(real):
     known = {"B": {"CD79A", "MS4A1"}, "NK": {"GNLY", "NKG7"}, "Platelet": {"PPBP", "PF4"}}
     for kind, genes in known.items():
         assert genes <= set(top(adata, kind, 10))
+
+
+def test_stale_markers_name_the_call_that_renews_them():
+    adata = counts()
+    sd.tl.dha_markers(adata, "label", key_added="mine")
+    with pytest.raises(ValueError, match="again, with groupby='label', key_added='mine'"):
+        read_markers(adata[1:], "mine")

@@ -50,7 +50,10 @@ def test_the_geometry_is_scipys(leaves):
     shape, theirs = dendrogram(linkage), hierarchy.dendrogram(linkage, no_plot=True)
     assert list(shape.order) == theirs["leaves"]
     expected = np.stack([theirs["dcoord"], (np.array(theirs["icoord"]) - 5) / 10], axis=-1)
-    np.testing.assert_allclose(shape.elbows, expected[np.argsort(expected[:, 1, 0])])
+    elbows = expected[np.argsort(expected[:, 1, 0])]  # child, corner, corner, child
+    nodes = np.column_stack([shape.height, shape.place])
+    np.testing.assert_allclose(nodes[shape.children], elbows[:, [0, 3]])
+    np.testing.assert_allclose(shape.height[leaves:], elbows[:, 1, 0])
     np.testing.assert_array_equal(shape.members[leaves:].sum(axis=1), linkage[:, 3])
 
 
@@ -162,3 +165,18 @@ def test_a_tree_of_one_cluster_is_drawn_and_a_missing_one_names_the_remedy():
         sd.pl.dha_tree(adata)
     with pytest.raises(KeyError, match=r"Run `tl\.dha_markers` first"):
         sd.pl.dha_markers(adata)
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"restrict_to": ("label", ["0", "1"])}, "without `restrict_to`"),
+        ({"method": "leiden"}, "method='hierarchy'"),
+        ({"n_clusters": 100}, "a lower `n_clusters`"),
+    ],
+)
+def test_a_clustering_with_no_tree_names_its_own_remedy(options, remedy):
+    adata = blobs()
+    sd.tl.dha_cluster(adata, key_added="mine", **options)
+    with pytest.raises(ValueError, match=remedy):
+        sd.pl.dha_tree(adata, key="mine")

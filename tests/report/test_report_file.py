@@ -284,3 +284,20 @@ def test_past_the_sample_it_stays_under_10_mb_and_keeps_every_subtype(written):
     assert sum(subtypes["counts"]) == adata.n_obs
     best = adata.uns["dha_markers"]["table"].groupby("group").head(3)["gene"]
     assert set(best) <= set(layers(page))
+
+
+def test_the_methods_say_what_the_options_changed(written, brief_training):
+    adata = counts()
+    sd.tl.dha_embed(adata)
+    both = ("label", ["type0", "type1"])
+    sd.tl.dha_cluster(adata, restrict_to=both)
+    sd.tl.dha_markers(adata, "label", transform="none")
+    sd.tl.dha_pseudotime(adata, "type0", groupby="label", terminals="type1", restrict_to=both)
+    methods = words(sections(written(adata))["methods"])
+    for phrase in (
+        "type1 were grouped in the embedding by cutting a tree of small Leiden communities of all",
+        "ranked on the values as given",
+        "among the cells of label type0, type1, from the root type0",
+        "to end states set by the analyst (type1).",
+    ):
+        assert phrase in methods

@@ -68,6 +68,16 @@ def partition(
     )
 
 
+def split_strengths(hierarchy: Hierarchy, points: np.ndarray | None) -> np.ndarray:
+    """Each split's height over the types' level, from the top; or only of those among `points`."""
+    tree = hierarchy.tree
+    heights = tree.heights
+    if points is not None:
+        occupied = tree.below[:, np.unique(hierarchy.mixture.leaves(points))].any(axis=1)
+        heights = heights[occupied[tree.children].all(axis=1)]
+    return heights[::-1] / hierarchy.levels.types
+
+
 def _count_subtypes(subtypes: np.ndarray, counts: np.ndarray, sizes: np.ndarray) -> int:
     """Those that the cells are really in: more than their share, had they been drawn at random."""
     own, everyone = np.bincount(subtypes, counts), np.bincount(subtypes, sizes)

@@ -19,14 +19,6 @@ class Dendrogram:
         """The leaves, from the first place to the last."""
         return np.argsort(self.place[: self.members.shape[1]])
 
-    @property
-    def elbows(self) -> np.ndarray:
-        """For each row, four points (height, place) from one child over the join to the other."""
-        joins = self.height[self.members.shape[1] :]
-        first, second = self.children.T
-        heights = np.column_stack([self.height[first], joins, joins, self.height[second]])
-        return np.stack([heights, self.place[self.children].repeat(2, axis=1)], axis=-1)
-
 
 def dendrogram(linkage: np.ndarray, even: bool = False) -> Dendrogram:
     """Lay out a SciPy linkage matrix, which may have no rows.
