@@ -73,7 +73,7 @@ def split_strengths(hierarchy: Hierarchy, points: np.ndarray | None) -> np.ndarr
     tree = hierarchy.tree
     heights = tree.heights
     if points is not None:
-        occupied = tree.below[:, np.unique(hierarchy.mixture.leaves(points))].any(axis=1)
+        occupied = tree.below[:, np.unique(hierarchy.mixture.leaves(points))].sum(axis=1) > 0
         heights = heights[occupied[tree.children].all(axis=1)]
     return heights[::-1] / hierarchy.levels.types
 
