@@ -3,14 +3,13 @@
 import numpy as np
 
 from ..compute.pca import principal_axes
-from ..neighbors.graph import indicator, unit_rows
+from ..neighbors.graph import kmeans, unit_rows
 from .discriminant import Linear, squared_lengths
 
 _COMPONENTS = 30
 _NOISE_FLOOR = 0.05  # of the mean gene variance
 _GROUPS_PER_ROOT = 1.8  # times the root of the number of cells: 80 groups of 25 in 2,000 cells
 _LEAST_MEAN_SIZE = 8  # cells; smaller groups have means too noisy to judge
-_ROUNDS = 10  # of k-means; after these, only cells on the borders still move
 
 
 def fit_groups(profiles: np.ndarray, seed: int) -> Linear:
@@ -29,26 +28,9 @@ def fit_groups(profiles: np.ndarray, seed: int) -> Linear:
     axes *= np.sqrt(1.001 - strengths[-1] / strengths.clip(1e-12))
     points = unit_rows(centred @ axes)
     count = min(count, len(np.unique(points[:, 0].round(5))))  # cells may be duplicates
-    directions = _spherical_kmeans(points, count, np.random.default_rng(seed))
+    # scikit-learn would convert float32 anew for every seed that it draws.
+    found = kmeans(points.astype(np.float64), count, np.random.default_rng(seed))
+    directions = unit_rows(found.cluster_centers_.astype(np.float32))
     directions = directions[np.unique((points @ directions.T).argmax(axis=1))]
     weights = axes / np.sqrt(noise)[:, None] @ directions.T
     return Linear(weights, -centre @ weights)
-
-
-def _spherical_kmeans(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Unit-length centres, from greedy k-means++ seeds, which do not miss a small remote type.
-
-    On a few hundred cells, scikit-learn's checks alone would be a quarter of the whole transfer.
-    """
-    seeds, gaps = [], np.full(len(points), 2.0)
-    for draws in rng.random((count, 2 + int(np.log(count)))):
-        running = gaps.cumsum()
-        tried = running.searchsorted(draws * running[-1])
-        left = np.minimum(gaps, (1 - points[tried] @ points.T).clip(0))
-        best = left.sum(axis=1).argmin()
-        seeds.append(tried[best])
-        gaps = left[best]
-    centres = points[seeds]
-    for _ in range(_ROUNDS):
-        centres = unit_rows(indicator((points @ centres.T).argmax(axis=1), count) @ points)
-    return centres
