@@ -104,6 +104,19 @@ def test_a_group_starts_at_its_earliest_cell_despite_a_mislabelled_one():
     assert "t_branch" in by_name.obs
 
 
+def test_a_root_group_in_two_batches_starts_in_both():
+    rng = np.random.default_rng(0)
+    time, minor = rng.random(1000), np.arange(1000) % 4 == 0
+    points = rng.normal(0, 0.02, (1000, 5))
+    points[:, :2] += np.column_stack([time, 2 * minor])
+    adata = wrap(points, time=time, minor=minor, early=time < 0.25)
+    sd.tl.dha_pseudotime(adata, "True", groupby="early", **REP)
+    assert adata.obs[TIME].corr(adata.obs["time"]) > 0.95
+    first = adata.obs.loc[adata.uns[TIME]["root_cell"]]
+    assert first[TIME] == 0
+    assert not first["minor"]
+
+
 def test_restriction_leaves_the_others_out():
     adata = fork()
     sd.tl.dha_pseudotime(adata, "c0", restrict_to=("part", ["trunk", "a"]), **REP)

@@ -20,7 +20,7 @@ class Backbone:
     edge: np.ndarray  # the edge that each cell lies on
     along: np.ndarray  # how far along it: below 0 or above 1 only beyond a tip
 
-    def distances(self, cells: np.ndarray, to: slice = slice(None)) -> np.ndarray:
+    def distances(self, cells: np.ndarray, to: np.ndarray | slice = slice(None)) -> np.ndarray:
         """From each of `cells` to each of the cells `to`, along the tree."""
         ends, offsets = self._ends(cells)
         to_nodes = (self.apart[ends] + offsets[:, :, None]).min(axis=0)

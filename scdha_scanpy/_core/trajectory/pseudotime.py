@@ -1,9 +1,12 @@
 """Distance from a root along spanning trees, averaged over members and over numbers of nodes."""
 
+from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
 from scipy.optimize import isotonic_regression
+from scipy.sparse import csgraph
+from scipy.spatial.distance import cdist
 
 from ..compute.runtime import parallel
 from ..neighbors.search import nearest
@@ -12,6 +15,8 @@ from .backbone import Backbone, place_nodes, scatter, span
 ROOTS = 100  # cells of a root group that are tried as the start
 _COMPANY = 15  # neighbours that show whether a root is typical of its group
 _PROBES = 200  # cells, at least, whose mean distance from a root shows how early it is
+_GAP = 0.5  # between two parts of a root group, in mean distances from a root to all cells
+_LEAST_PART = 3  # typical roots; fewer may be mislabelled
 _VIEWS = 4  # with fewer members than this, each is split several times
 _NODES, _MOST_NODES, _CELLS_PER_NODE = 8, 128, 20
 # A path gains length from every turn, also between cells that are no farther from the root than
@@ -23,7 +28,7 @@ _FINER = np.linspace(1, 1.5, 5)  # the trees' sizes, relative to `count_nodes`
 def order_cells(
     points: np.ndarray, members: list[np.ndarray], is_root: np.ndarray, seed: int
 ) -> tuple[np.ndarray, int]:
-    """Pseudotime from 0 to 1, and the root at which it starts: the one farthest from all cells."""
+    """Pseudotime from 0 to 1, and the root at which it starts in the group's largest part."""
     roots = _typical(points, is_root)
     nodes = count_nodes(points, np.random.default_rng(seed))
     views = members * -(-_VIEWS // len(members))
@@ -34,17 +39,28 @@ def order_cells(
         return [span(views[view], centres) for centres in place_nodes(views[view], sizes, rng)]
 
     trees = list(chain.from_iterable(parallel(grow, range(len(views)), "Growing trees")))
-    if len(roots) > 1:
-        probes = slice(None, None, max(1, len(points) // _PROBES))
-        roots = roots[[_mean_distances(trees, roots, probes).mean(axis=1).argmax()]]
-    direct = np.linalg.norm(points - points[roots], axis=1)
-    return _rescaled(_mean_distances(trees, roots, slice(None))[0], direct), int(roots[0])
+    starts = _starts(trees, roots) if len(roots) > 1 else roots
+    along = _averaged(tree.distances(starts).min(axis=0) for tree in trees)
+    return _rescaled(along, cdist(points[starts], points).min(axis=0)), int(starts[0])
 
 
-def _mean_distances(trees: list[Backbone], cells: np.ndarray, to: slice) -> np.ndarray:
-    """Each tree has the same weight, however long it is."""
-    tables = (tree.distances(cells, to) for tree in trees)
-    return np.mean([table / (table.mean() or 1) for table in tables], axis=0)
+def _starts(trees: list[Backbone], roots: np.ndarray) -> np.ndarray:
+    """In each part of the root group, largest first, the root that is farthest from all cells.
+
+    Batches split a group into parts. From a single start, all the other parts would come late.
+    """
+    probes = np.arange(0, len(trees[0].edge), max(1, len(trees[0].edge) // _PROBES))
+    table = _averaged(tree.distances(roots, np.r_[roots, probes]) for tree in trees)
+    among, remoteness = table[:, : len(roots)], table[:, len(roots) :].mean(axis=1)
+    part = csgraph.connected_components(among <= _GAP * remoteness.min(), directed=False)[1]
+    sizes = np.bincount(part)
+    kept = np.argsort(-sizes, kind="stable")[: max(1, (sizes >= _LEAST_PART).sum())]
+    return roots[np.where(part == kept[:, None], remoteness, -1).argmax(axis=1)]
+
+
+def _averaged(distances: Iterable[np.ndarray]) -> np.ndarray:
+    """Each tree's `distances` have the same weight, however long the tree is."""
+    return np.mean([found / (found.mean() or 1) for found in distances], axis=0)
 
 
 def _rescaled(along: np.ndarray, direct: np.ndarray) -> np.ndarray:
