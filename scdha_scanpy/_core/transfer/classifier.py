@@ -88,17 +88,16 @@ def _adapt(
 ) -> np.ndarray:
     """The class means moved towards the query groups that they win, starting from `classes`.
 
-    They go the share `reach` of the way. Groups that may be new pull only by their `trust`. At
-    first all classes move as one: by themselves, two would each keep a part of a sorted sample.
+    They go the share `reach` of the way. Groups that may be new pull only by their `trust`.
     """
     noise = known.scatter(metric) / known.sizes  # by which a small class's mean is far from all
-    for apart in [False] * _ROUNDS + [True] * _ROUNDS:
+    for _ in range(_ROUNDS):
         members = indicator(classes, len(known.means)) * (trust * query.sizes)
         cells = members.sum(axis=1)[:, None]
         gaps = (members @ query.means - cells * known.means) / (cells + 1e-6)
-        weights = cells / (cells + _SHARED_CELLS) if apart else cells
+        weights = cells / (cells + _SHARED_CELLS)
         shared = (weights * gaps).sum(axis=0) / (weights.sum() + 1)
-        own = apart * cells / (cells + _OWN_CELLS)
+        own = cells / (cells + _OWN_CELLS)
         means = (known.means + reach * (shared + (gaps - shared) * own)).astype(np.float32)
         left = noise * (1 - reach * own[:, 0]) ** 2
         classes = (metric.distances(query.means, means) - left).argmin(axis=1)
