@@ -20,7 +20,7 @@ from scdha_scanpy._core.embed import settings, vae
 from scdha_scanpy._core.expression import gene_filter, gene_stats
 from scdha_scanpy._core.neighbors.graph import unit_rows
 
-from . import simulate
+from . import peers, simulate
 from .common import SEEDS, agreement, load, purity, r_package, report, sets_for
 from .sweep import sweep, tuned
 
@@ -135,6 +135,9 @@ def populations() -> None:
         for seed in SEEDS
     }
     report("Fifty types of 200 cells, 4% of genes changed", pd.DataFrame(rows).T)
+    pcas = {fold: peers.scanpy_pca(simulate.equal_types(50, 200, fold, 0), 0) for fold in (2, 3)}
+    found = {fold: purity(a.obsm["X_pca"], a.obs["label"]) for fold, a in pcas.items()}
+    report("The purity of Scanpy's PCA on those, at seed 0", pd.Series(found))
 
 
 def paper() -> None:

@@ -88,6 +88,7 @@ def test_one_gaussian_cloud_is_one_type(dimensions):
     adata.obsm["X_dha"][:, 0] *= 4
     sd.tl.dha_cluster(adata)
     assert adata.obs["dha_cluster"].nunique() == 1
+    assert adata.obs["dha_cluster_confidence"].min() > 0.99
 
 
 @pytest.mark.parametrize("dimensions", [2, 5, 10])
