@@ -20,7 +20,8 @@ class Levels:
     """The heights above which merges are undone, after the test against the null."""
 
     types: float
-    plain_leaves: np.ndarray  # those of a population with no structure at all
+    lone: np.ndarray  # the leaves of a bulk that is one population
+    plain: bool = False  # whether it has no structure at all, and so no subtypes
 
 
 def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels:
@@ -42,7 +43,7 @@ def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels
     height, excess = float(tree.heights[merge]), null.excess(held[bulk])
     if excess > _PLAIN and (height / rule.type_level) ** 2 * excess >= _NULL_BAR:
         return Levels(rule.type_level, none)
-    return Levels(max(rule.type_level, height), held[bulk] & (excess <= _PLAIN))
+    return Levels(max(rule.type_level, height), held[bulk], excess <= _PLAIN)
 
 
 def types_of(tree: Tree, levels: Levels) -> np.ndarray:
@@ -53,7 +54,9 @@ def types_of(tree: Tree, levels: Levels) -> np.ndarray:
 def subtypes_of(tree: Tree, levels: Levels, rule: Rule) -> np.ndarray:
     """Each leaf's subtype. They are nested in the types."""
     strength = tree.strongest_below(tree.separation * tree.smaller**rule.size_power)
-    plain = ~(tree.below[tree.n_leaves :, : tree.n_leaves] & ~levels.plain_leaves).any(axis=1)
+    plain = (
+        ~(tree.below[tree.n_leaves :, : tree.n_leaves] & ~levels.lone).any(axis=1) & levels.plain
+    )
     return tree.cut((tree.heights > levels.types) | ((strength > rule.subtype_level) & ~plain))
 
 

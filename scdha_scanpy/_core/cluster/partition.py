@@ -52,10 +52,8 @@ def partition(
         labels = cut(hierarchy.tree)[homes]
         if k is None or np.count_nonzero(np.bincount(labels)) == k:
             others = replicates(hierarchy, cut, seed)
-        if k is None and levels.types > hierarchy.rule.type_level:
-            # The null test, not the level, holds the bulk together, so jitter does not part it.
-            bulk = cut(hierarchy.tree) == np.bincount(labels).argmax()
-            others = [np.where(bulk, -1, groups) for groups in others]
+        if k is None:  # the null test, not the level, holds a lone population together
+            others = [np.where(levels.lone, -1, groups) for groups in others]
     types = halve_until(points, labels, k, seed)
     # Where the tree did not draw the types, its subtypes would leave slivers along their borders.
     within = fine(hierarchy.tree)[homes] if others else np.zeros_like(types)
