@@ -35,8 +35,8 @@ _OFFSET = 0.02
 Signs = dict[str, tuple[float, dict[str, float]]]
 SIGNS: Signs = {
     "deserted": (
-        -21.5,
-        {"occupancy": -2.0, "misfit_elsewhere": -6.0, "markers_lost": 1.2, "size": 0.7},
+        -22.2,
+        {"occupancy": -2.2, "misfit_elsewhere": -6.1, "markers_lost": 1.1, "size": 0.7},
     ),
     "displaced": (
         3.6,
