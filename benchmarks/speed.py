@@ -69,11 +69,13 @@ def _compare(paths: dict[str, Path], methods: list[str], rounds: int) -> pd.Data
 def crest(options: argparse.Namespace) -> None:
     paths = {name: DATA / f"{name}.h5ad" for name in REAL}
     paths |= {f"{n:,} simulated": simulated(n, options.folder) for n in (20_000, 50_000, 100_000)}
-    table = _compare(paths, ["scdha", "crest"], 3).unstack("method").loc[list(paths)]
+    small, large = (dict(part) for part in ([*paths.items()][:-2], [*paths.items()][-2:]))
+    methods = ["scdha", "crest"]
+    table = pd.concat([_compare(small, methods, 3), _compare(large, methods, 1)])
+    table = table.unstack("method").loc[list(paths)]
     for column in ("warm", "fresh", "peak", "ari"):
         found = table[column][["scdha", "crest"]]
         report(column, found.assign(**{"crest / scdha": found["crest"] / found["scdha"]}))
-    large = dict(list(paths.items())[-2:])
     report("write_layer=False", _compare(large, ["scdha, no layer"], 1))
 
 
