@@ -1,9 +1,11 @@
+import io
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.io
 import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -28,6 +30,7 @@ def in_a_thread(work):
 def two_threads(request, monkeypatch):
     """Every library at two threads, set so that any thread may change that."""
     monkeypatch.setattr(runtime, "n_workers", lambda: request.param)
+    scipy.io.mmwrite(io.BytesIO(), np.eye(2))  # loads a pool that is neither BLAS nor OpenMP
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     limit = threadpool_limits(2)

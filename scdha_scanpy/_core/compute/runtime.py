@@ -65,7 +65,9 @@ def one_thread() -> Iterator[None]:
             undo.callback(_leave)
             if _shared.libraries is not libraries:
                 _shared.libraries = libraries
-                _shared.undo.callback(_lift, libraries.select(user_api="blas").limit(limits=1))
+                # All but OpenMP: BLAS, and others such as SciPy's Matrix Market reader.
+                kinds = list({pool.user_api for pool in libraries.lib_controllers} - {"openmp"})
+                _shared.undo.callback(_lift, libraries.select(user_api=kinds).limit(limits=1))
         if "torch" in sys.modules:
             _plain_torch(undo)
         undo.enter_context(libraries.limit(limits=1))  # OpenMP has a limit for each thread
