@@ -11,6 +11,7 @@ import numpy as np
 from scdha_scanpy._core.compute.runtime import n_workers
 
 from .common import is_logged
+from .pipelines import crest_graph
 
 Route = tuple[np.ndarray, Callable[[float], np.ndarray]]
 
@@ -71,3 +72,14 @@ def scranpy(adata: ad.AnnData, seed: int) -> Route:
         return np.asarray(found["membership"])
 
     return points.T, clusters
+
+
+def crest(adata: ad.AnnData, seed: int) -> Route:
+    import crest as cr
+
+    frame = crest_graph(cr.BioFrame.from_anndata(adata), is_logged(adata), seed)
+
+    def clusters(resolution: float) -> np.ndarray:
+        return cr.tl.leiden(frame, resolution, random_state=seed).obs["leiden"].to_numpy()
+
+    return np.asarray(frame.obsm["X_pca"]), clusters

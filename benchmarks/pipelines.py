@@ -29,17 +29,22 @@ def scdha(adata: Any, **options: Any) -> Any:
     return adata.obs["dha_cluster"].to_numpy()
 
 
-def crest(frame: Any) -> Any:
+def crest_graph(frame: Any, logged: bool = False, seed: int = 0) -> Any:
     import crest
 
-    crest.pp.normalize_total(frame, target_sum=1e4)
-    crest.pp.log1p(frame)
+    if not logged:
+        crest.pp.normalize_total(frame, target_sum=1e4)
+        crest.pp.log1p(frame)
     crest.pp.highly_variable_genes(frame, n_top_genes=2_000, flavor="seurat")
     crest.pp.scale(frame, max_value=10)
     crest.tl.pca(frame, n_comps=50)
-    crest.pp.neighbors(frame, n_neighbors=15)
-    crest.tl.leiden(frame, resolution=1.0)
-    return frame.obs["leiden"].to_numpy()
+    return crest.pp.neighbors(frame, n_neighbors=15, random_state=seed)
+
+
+def crest(frame: Any) -> Any:
+    import crest
+
+    return crest.tl.leiden(crest_graph(frame), resolution=1.0).obs["leiden"].to_numpy()
 
 
 def peer(name: str, adata: Any) -> Any:

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
+from .._core.compute.runtime import parallel, spans
+from .._core.compute.stacking import slice_rows
 from .._core.expression.gaps import detections, lacking_genes
 from .fields import read_column, read_groups
 from .matrix import Matrix
@@ -16,6 +18,7 @@ from .matrix import Matrix
 MAX_BATCHES = 5_000
 _JOIN_COLUMNS = ("batch", "dataset", "study", "sample", "orig.ident")
 BatchKey = str | Sequence[str] | None
+Tally = tuple[np.ndarray, sparse.csr_array]  # each batch's cells with any count, and `detections`
 
 
 @dataclass(frozen=True)
@@ -64,18 +67,25 @@ def find_lacking(
     count = len(batches.names)
     if count < 2:
         return {}
-    filled, detected = _tally(batches.codes, count, sample, index)
+    tally = partial(_tally, batches.codes, count)
+    parts = parallel(
+        lambda rows: tally(slice_rows(sample, rows), index[rows]), spans(len(index), 1_024)
+    )
+    filled, detected = reduce(_added, parts)
     lacking = lacking_genes(detected, filled, only_lists=batches.key is None)
     if lacking and len(index) < matrix.shape[0]:
-        filled, detected = 0 * filled, sparse.csr_array(detected.shape, dtype=np.float32)
-        for _, part in matrix.map(partial(_tally, batches.codes, count), "Comparing batches"):
-            filled, detected = filled + part[0], detected + part[1]
+        parts = (part for _, part in matrix.map(tally, "Comparing batches"))
+        filled, detected = reduce(_added, parts)
         lacking = lacking_genes(detected, filled, only_lists=batches.key is None)
     return lacking
 
 
+def _added(first: Tally, second: Tally) -> Tally:
+    return first[0] + second[0], first[1] + second[1]
+
+
 def _tally(
     codes: np.ndarray, count: int, block: sparse.csr_array, rows: slice | np.ndarray
-) -> tuple[np.ndarray, sparse.csr_array]:
+) -> Tally:
     filled = np.bincount(codes[rows][np.diff(block.indptr) > 0], minlength=count)
     return filled, detections(block, codes[rows], count)

@@ -13,6 +13,7 @@ from .._core.compute.stacking import slice_rows
 from .._core.expression.cells import Cells
 from .._core.expression.normalize import Scaling, normalize
 from .._core.expression.units import find_unit
+from .._core.neighbors.graph import unit_rows
 from .._core.neighbors.landmarks import choose_landmarks
 from .._core.neighbors.search import nearest
 from .._core.transfer.keep import CELLS, Kept, rounded, worthwhile_genes
@@ -43,11 +44,11 @@ def true_scaling(sample: sparse.csr_array, scaling: Scaling) -> Scaling:
     return scaling if scaling.depth else find_unit(sample[:_PROBE_CELLS], "auto").scaling
 
 
-def pack_cells(cells: Cells, latent: np.ndarray) -> dict[str, Any]:
-    """From the sample of `cells`, whose embedding is `latent`. Remote cells are favoured."""
+def keep_cells(cells: Cells, inputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+    """Rows of the sample, and their arrays. Cells with remote `inputs` are favoured."""
     block, rows, columns = cells.sample, cells.index, cells.read.columns
     if len(rows) > CELLS * _SLACK:
-        chosen = choose_landmarks(latent[rows], np.arange(len(rows)), CELLS).index
+        chosen = choose_landmarks(unit_rows(inputs), np.arange(len(inputs)), CELLS).index
         block, rows = block[chosen], rows[chosen]
     probe = slice_rows(block, slice(0, min(len(rows), _PROBE_CELLS)))
     scaling = replace(true_scaling(probe, cells.read.scaling), minmax=False)
@@ -55,14 +56,18 @@ def pack_cells(cells: Cells, latent: np.ndarray) -> dict[str, Any]:
     logs = (
         normalize(block, scaling, columns[genes])[0] if scaling.depth else block[:, columns[genes]]
     )
-    stored = {
+    return rows, {
         **vars(rounded(logs)),
         "genes": genes.astype(np.int32),  # positions among the model's "all_genes"
-        "tags": row_tags(latent[rows]),
         "depth": np.float64(scaling.depth),
         "total": np.float64(median_total(probe, scaling)),
         "logged": np.float64(bool(scaling.base)),
     }
+
+
+def pack_cells(rows: np.ndarray, arrays: dict[str, Any], latent: np.ndarray) -> dict[str, Any]:
+    """The record of what `keep_cells` gave, once all cells have their `latent`."""
+    stored = {**arrays, "tags": row_tags(latent[rows])}
     return {"format_version": _FORMAT, "checksum": digest(*map(stored.get, _ARRAYS)), **stored}
 
 

@@ -13,6 +13,7 @@ from .._core.compute.runtime import info, notice
 from .._core.embed.model import (
     Encode,
     encode_all,
+    fit_inputs,
     fit_model,
     restricted_model,
     with_batches,
@@ -89,7 +90,8 @@ def joint_space(query: Source, known: Known, seed: int, device: str) -> Space:
         lambda some: (values[:, some], batches), stats, _JOINT.genes, _JOINT, rng, device
     )
     genes = top_genes(found.score, _JOINT.genes)
-    model, _ = fit_model(values[:, genes], batches, found.weight[genes], _JOINT, rng, device, 0)
+    inputs = fit_inputs(values[:, genes], batches, found.weight[genes], _JOINT, rng, 0)
+    model, _ = fit_model(inputs, _JOINT, rng, device)
     encode = Encode(model, cells.read, genes, cells.batches + 1, device)
     latents = model.latents(old[:, genes], np.zeros(len(rows), np.intp), device)
     return Space(encode, latents, rows, {"n_common_genes": len(ours.columns)})

@@ -1,6 +1,7 @@
 """The embedding by an ensemble of variational autoencoders."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._adata.selection import (
     with_rows,
 )
 from .._adata.source import Source, refuse_flat
-from .._core.compute.runtime import one_thread, pick_device
+from .._core.compute.runtime import meanwhile, one_thread, pick_device
 from .._core.embed.settings import Settings
 
 
@@ -96,14 +97,14 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
-    from .._adata import kept_cells
-    from .._adata.model import pack
-    from .._core.embed.model import Encode, encode_all, fit_model
-
     latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
     fields = {"uns": [key_added, filter_key], "obsm": [latent_key], **selection_fields(key_added)}
     target = claim(adata, "tl.dha_embed", key_added, copy, **fields)
     seed, device = as_seed(rng), pick_device(device)
+    from .._adata import kept_cells
+    from .._adata.model import pack
+    from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
+
     reading = {
         "layer": layer,
         "use_raw": use_raw,
@@ -117,9 +118,9 @@ def dha_embed(
         selection = _genes(adata, source, settings, params, mask_var, key_added, device)
         source = selection.source  # lets go of the first sample
         cells, generator = source.cells, np.random.default_rng([seed, 2])
-        model, losses = fit_model(
-            *cells.pool(selection.genes), selection.weights, settings, generator, device
-        )
+        inputs = fit_inputs(*cells.pool(selection.genes), selection.weights, settings, generator)
+        with meanwhile(partial(kept_cells.keep_cells, cells, inputs.data)) as kept:
+            model, losses = fit_model(inputs, settings, generator, device)
         keep = write_layer and source.matrix.in_memory
         work = Encode(model, cells.read, selection.genes, cells.batches, device)
         shown = ShownLayer(adata, source, selection.genes)
@@ -131,7 +132,7 @@ def dha_embed(
         "params": {**source.params, **params, "n_members": len(model.encoder.mean_bias)},
         "losses": losses,
         "model": pack(model, source, selection.genes),
-        kept_cells.KEY: kept_cells.pack_cells(cells, latent),
+        kept_cells.KEY: kept_cells.pack_cells(*kept(), latent),
     }
     return target.write(
         record,

@@ -1,7 +1,8 @@
 """The one PCA, and points on their leading axes, where a search costs less."""
 
+import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from scipy import linalg
@@ -11,6 +12,7 @@ from .runtime import one_thread, parallel, spans
 _BLOCK = 2**11  # rows; fixed, so that the order of the sums does not depend on the cores
 _OVERSAMPLING = 16  # extra directions, which let the last wanted ones converge
 _EXACT_WIDTHS = 10  # up to this many times the directions followed, the Gram matrix costs less
+_TALL = 3  # rows for each column, from which a round on the Gram matrix is much the cheaper
 _SEARCH_DIMENSIONS = 40  # the members repeat each other's axes, so more add little
 
 
@@ -20,38 +22,46 @@ def principal_axes(
     """The `count` leading axes of `centred` as columns, and the mean square along each.
 
     It is exact, from the Gram matrix, if either side is short. Otherwise it takes `rounds` of
-    randomised subspace iteration. Each axis points the way of its largest loading.
+    randomised subspace iteration, or twice as many on the Gram matrix if that costs no more.
+    Each axis points the way of its largest loading.
     """
     data = np.asarray(centred, np.float32)
     count = min(count, *data.shape)
-    followed, blocks = count + _OVERSAMPLING, [data[rows] for rows in spans(len(data), _BLOCK)]
+    (n, width), followed = data.shape, count + _OVERSAMPLING
+    blocks = [data[rows] for rows in spans(n, _BLOCK)]
     with one_thread():
-        if data.shape[1] <= _EXACT_WIDTHS * followed:
-            axes, squares = _leading(sum(parallel(lambda block: block.T @ block, blocks)), count)
+        if width <= _EXACT_WIDTHS * followed:
+            axes, squares = _leading(_gram(blocks), count)
         else:
-            if len(data) <= _EXACT_WIDTHS * followed:
-                basis = _orthonormal(data.T @ _leading(data @ data.T, count)[0])
+            times = partial(_times_gram, blocks)
+            if n <= _EXACT_WIDTHS * followed:
+                basis, rounds = _orthonormal(data.T @ _leading(data @ data.T, count)[0]), 0
             else:
-                rng = np.random.default_rng(seed)
-                basis = rng.standard_normal((data.shape[1], followed), np.float32)
-                for _ in range(rounds):
-                    basis = _orthonormal(sum(parallel(partial(_power_step, basis), blocks)))
-            scores = np.concatenate(list(parallel(lambda block: block @ basis, blocks)))
-            turn, squares = _leading(scores.T @ scores, count)
+                basis = np.random.default_rng(seed).standard_normal((width, followed), np.float32)
+                if width <= 4 * followed * (rounds + 1) and n >= _TALL * width:
+                    times, rounds = _gram(blocks).__matmul__, 2 * rounds
+            for _ in range(rounds):
+                basis = linalg.lu(times(basis), permute_l=True, check_finite=False)[0]
+            basis = _orthonormal(basis)
+            turn, squares = _leading(basis.T @ times(basis), count)
             axes = basis @ turn
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
     return axes, squares / len(data)
 
 
-def _power_step(basis: np.ndarray, block: np.ndarray) -> np.ndarray:
-    return block.T @ (block @ basis)
+def _gram(blocks: list[np.ndarray]) -> np.ndarray:
+    return reduce(operator.iadd, parallel(lambda block: block.T @ block, blocks))
 
 
-def _orthonormal(columns: np.ndarray | int) -> np.ndarray:
+def _times_gram(blocks: list[np.ndarray], basis: np.ndarray) -> np.ndarray:
+    return reduce(operator.iadd, parallel(lambda block: block.T @ (block @ basis), blocks))
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
     return linalg.qr(columns, mode="economic", check_finite=False)[0]
 
 
-def _leading(gram: np.ndarray | int, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _leading(gram: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvectors and eigenvalues, largest first."""
     matrix = np.asarray(gram, np.float64)
     values, vectors = linalg.eigh(matrix, subset_by_index=[len(matrix) - count, len(matrix) - 1])

@@ -5,6 +5,7 @@ state of a laptop or a cluster node. So every library runs on one thread, and th
 filled with independent blocks instead. Results then do not depend on the number of cores.
 """
 
+import gc
 import os
 import sys
 import threading
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -149,6 +151,17 @@ def parallel(
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def meanwhile(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Do `work` on a spare core, while the body runs. Yields a function that gives its result."""
+    if n_workers() == 1:
+        result = work()
+        yield lambda: result
+        return
+    with ThreadPoolExecutor(1, _WORKER) as pool:
+        yield pool.submit(one_thread()(work)).result
+
+
 def spans(n: int, size: int) -> list[slice]:
     """Cut `range(n)` into consecutive slices of at most `size`."""
     size = max(1, size)
@@ -179,10 +192,18 @@ def info(message: str) -> None:
     notice(message, _INFO)
 
 
+def load(module: str) -> Any:
+    """Import a large library. Garbage collection would take a quarter of the time, for nothing."""
+    with ExitStack() as undo:
+        if module not in sys.modules and gc.isenabled():
+            undo.callback(gc.enable)
+            gc.disable()
+        return import_module(module)
+
+
 def pick_device(device: str) -> str:
     """Turn "auto", "cpu", "cuda" or "cuda:1" into a device that exists."""
-    import torch
-
+    torch = load("torch")
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, number = str(device).partition(":")

@@ -49,7 +49,7 @@ def fit_components(
     most = max(_FEWEST_COMPONENTS, min(data.shape) // _CELLS_PER_COMPONENT)
     count = min(count, most, max(2, len(data) - 2))
     axes, variances = principal_axes(data, count, int(rng.integers(2**31)), rounds=_ROUNDS)
-    scores = data @ axes
+    scores = np.concatenate(list(parallel(lambda rows: data[rows] @ axes, spans(len(data), 1_024))))
     shares = balancing_weights(scores)
     # Each component is shrunk to its part above the weakest, which stands for noise. So 50 types
     # get the components that they need, and 3 types are not drowned in the rest.

@@ -61,16 +61,25 @@ class Encode:
         return latents, flat, None if self.extra is None else self.extra(values)
 
 
-def fit_model(
+@dataclass(frozen=True)
+class Inputs:
+    """The sample as the ensemble reads it, and the steps of a `Model` that lead there."""
+
+    data: np.ndarray
+    centre: np.ndarray
+    basis: np.ndarray
+    shifts: dict[int, Shift]
+
+
+def fit_inputs(
     values: sparse.csr_array,
     batches: np.ndarray,
     weights: np.ndarray,
     settings: Settings,
     rng: np.random.Generator,
-    device: str,
     first: int | None = None,
-) -> tuple[Model, np.ndarray]:
-    """Fit on the sample's values of the selected genes, with their `weights`. Returns losses too.
+) -> Inputs:
+    """Fit on the sample's values of the selected genes, with their `weights`.
 
     The other batches are moved onto the batch `first`, by default the largest.
     """
@@ -80,10 +89,16 @@ def fit_model(
         data = values.toarray()
         centre, basis = np.zeros_like(data[0]), np.empty((data.shape[1], 0), np.float32)
     shifts = fit_shifts(data, batches, rng, first)
-    data = apply_shifts(data, batches, shifts)
-    encoder, losses = fit_ensemble(data, settings, rng, device)
-    landmarks = data[rng.permutation(len(data))[: _LANDMARKS * bool(basis.size)]]
-    return Model(centre, basis, encoder, landmarks, shifts), losses
+    return Inputs(apply_shifts(data, batches, shifts), centre, basis, shifts)
+
+
+def fit_model(
+    inputs: Inputs, settings: Settings, rng: np.random.Generator, device: str
+) -> tuple[Model, np.ndarray]:
+    """Train the ensemble. Returns its losses too."""
+    encoder, losses = fit_ensemble(inputs.data, settings, rng, device)
+    marks = rng.permutation(len(inputs.data))[: _LANDMARKS * bool(inputs.basis.size)]
+    return Model(inputs.centre, inputs.basis, encoder, inputs.data[marks], inputs.shifts), losses
 
 
 def restricted_model(model: Model, present: np.ndarray) -> Model:

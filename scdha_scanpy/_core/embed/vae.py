@@ -84,13 +84,14 @@ def fit_ensemble(
     kl_weight = settings.kl_weight * float(inputs.var(dim=1).mean())
 
     def loss(rows: Tensor, step: int) -> Tensor:
-        mu, hidden = _encode(encoder, inputs[:, rows].expand(models, -1, -1))
+        mu, hidden = _encode(encoder, inputs.index_select(1, rows).expand(models, -1, -1))
         log_sd = torch.baddbmm(spread[1], hidden, spread[0]) / 2 + math.log(settings.noise)
         sd = log_sd.exp()
         noise = rng.standard_normal((models, samples, len(rows), latent), dtype=np.float32)
         z = torch.addcmul(mu[:, None], sd[:, None], _on(device, noise))
         out = torch.baddbmm(decoder[1], z.flatten(0, 1), decoder[0])
-        error = (out if denoise else selu(out)).unflatten(0, z.shape[:2]) - targets[:, None, rows]
+        wanted = targets.index_select(1, rows)[:, None]
+        error = (out if denoise else selu(out)).unflatten(0, z.shape[:2]) - wanted
         if step < warm_up:
             return error.abs().mean(dim=(1, 2, 3))
         divergence = ((mu * mu + sd * sd - 1) / 2 - log_sd).mean(dim=(1, 2))

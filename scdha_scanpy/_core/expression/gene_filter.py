@@ -18,6 +18,7 @@ _UNITS = 32
 _CELLS_PER_UNIT = 6  # with fewer, the units would explain each cell's noise too
 _CANDIDATES = 2  # genes trained on, for each gene to keep
 _NOISE_FLOOR = 0.1  # of the median gene's variance: a gene seen in few cells is not noise-free
+_MISSED = 0.03  # of the unexplained variance of a gene seen in every cell: faint types' signal
 _BLOCK = 256  # cells; dense, they stay in the processor's cache
 
 Pool = Callable[[np.ndarray], tuple[sparse.csr_array, np.ndarray]]
@@ -68,7 +69,8 @@ def _signal_and_noise(
     """As in factor analysis: a gene's signal is what the units explain, and its noise the rest.
 
     The score is the signal's share, and the weight one over the noise's SD. Genes are centred
-    within batches, so a batch's shift is neither.
+    within batches, so a batch's shift is neither. Where the units explain little, well-detected
+    genes go first, since only they can show types too faint for the units to find.
     """
     n = int(stats.sizes.sum())
     variance = (stats.variance - stats.sizes / n @ (stats.centres - stats.mean) ** 2).clip(0)
@@ -95,7 +97,9 @@ def _signal_and_noise(
     signal = np.zeros(len(variance))
     signal[genes] = _explained_variance(standardized, n, encoder.reshape(-1, len(genes))) / scale**2
     noise = (variance - signal).clip(0) + floor
-    score, weight = signal / (signal + noise), noise**-0.5
+    missed = np.zeros_like(signal)
+    missed[genes] = _MISSED * stats.detected[genes] / n * (variance - signal)[genes].clip(0)
+    score, weight = (signal + missed) / (signal + noise), noise**-0.5
     return GeneScores(score.astype(np.float32), weight.astype(np.float32), losses)
 
 

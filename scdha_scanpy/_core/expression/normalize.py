@@ -43,6 +43,8 @@ def _columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.csr_ar
     """
     if genes is None:
         return block.copy()
+    if not len(genes):
+        return sparse.csr_array((block.shape[0], 0), dtype=np.float32)
     places = np.full(block.shape[1], -1, np.int32)
     places[genes] = np.arange(len(genes))
     if len(genes) == block.shape[1]:

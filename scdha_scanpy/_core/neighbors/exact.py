@@ -1,57 +1,67 @@
 """Nearest neighbours by comparing blocks of queries with every point."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from ..compute.runtime import parallel, progress, spans
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 Found = tuple[np.ndarray, np.ndarray]
 
 LABEL = "Finding neighbours"
-CPU_DISTANCES, _GPU_DISTANCES, _GROUP = 2**20, 2**28, 16
+_CPU_DISTANCES, _GPU_DISTANCES = 2**19, 2**28  # in one product; the first stays in a core's cache
+_GROUP = 16
 
 
 def exact_search(
     points: np.ndarray, k: int, queries: np.ndarray | None, device: str = "cpu"
 ) -> Found:
-    import torch
-
-    centre = points.mean(axis=0)  # float32 loses small distances between far-out points
-    padded = np.zeros((len(points) + -len(points) % _GROUP, points.shape[1]), np.float32)
-    np.subtract(points, centre, out=padded[: len(points)])
-    base = torch.from_numpy(padded).to(device)
-    norms = torch.einsum("ij,ij->i", base, base)
-    norms[len(points) :] = torch.inf
+    (n, width), centre = points.shape, points.mean(axis=0)  # float32 blurs far-out points
+    # With a 1 after each query, one product gives the squared distance less the query's length.
+    targets = np.zeros((n + -n % _GROUP, width + 1), np.float32)
+    np.subtract(points, centre, out=targets[:n, :width])
+    targets[:, width] = np.einsum("ij,ij->i", targets, targets)
+    targets[:, :width] *= -2
+    targets[n:, width] = np.finfo(np.float32).max
     asked = points if queries is None else queries
     found = np.empty((len(asked), k), np.int32), np.empty((len(asked), k), np.float32)
+    if device != "cpu":
+        import torch
+
+        targets = torch.from_numpy(targets).to(device)  # type: ignore[assignment]
 
     def search(rows: slice) -> None:
-        block = torch.from_numpy((asked[rows] - centre).astype(np.float32)).to(device)
-        scores = torch.addmm(norms, block, base.T, alpha=-2)
+        block = np.ones((rows.stop - rows.start, width + 1), np.float32)
+        lengths = np.square(np.subtract(asked[rows], centre, out=block[:, :width])).sum(axis=1)
+        scores = (block if device == "cpu" else torch.from_numpy(block).to(device)) @ targets.T
         if queries is None:
-            scores.diagonal(rows.start).fill_(torch.inf)
-        best, index = _smallest(scores, k)
-        best = (best + block.square().sum(dim=1, keepdim=True)).clamp_(min=0).sqrt_()
-        found[0][rows], found[1][rows] = index.cpu().numpy(), best.cpu().numpy()
+            scores[np.arange(len(block)), np.arange(rows.start, rows.stop)] = np.inf
+        if isinstance(scores, np.ndarray):
+            best, index = _smallest(scores, k)
+        else:
+            best, index = (part.cpu().numpy() for part in scores.topk(k, largest=False))
+        found[0][rows], found[1][rows] = index, np.sqrt((best + lengths[:, None]).clip(0))
 
     if device == "cpu":
-        list(parallel(search, spans(len(asked), max(64, CPU_DISTANCES // len(points))), LABEL))
+        list(parallel(search, spans(len(asked), max(64, _CPU_DISTANCES // n)), LABEL))
     else:
-        list(map(search, progress(spans(len(asked), _GPU_DISTANCES // len(points)), LABEL)))
+        list(map(search, progress(spans(len(asked), _GPU_DISTANCES // n), LABEL)))
     return found
 
 
-def _smallest(scores: "Tensor", k: int) -> tuple["Tensor", "Tensor"]:
-    """`topk`, up to four times faster: the k least lie in the k groups with the least minima."""
-    size = next((size for size in (_GROUP, 8, 4) if scores.shape[1] >= k * size**2), 0)
-    if not size:
-        return scores.topk(k, dim=1, largest=False)
-    groups = scores.unflatten(1, (size, -1))
-    chosen = groups.amin(dim=1).topk(k, dim=1, largest=False, sorted=False).indices
-    candidates = groups.gather(2, chosen[:, None].expand(-1, size, -1)).flatten(1)
-    best, place = candidates.topk(k, dim=1, largest=False)
-    return best, place // k * groups.shape[2] + chosen.gather(1, place % k)
+def _smallest(scores: np.ndarray, k: int) -> Found:
+    """Each row's `k` least values, ascending, and their columns.
+
+    None is above the k-th least of the minima of groups of columns, and few others are under it.
+    That is several times faster than `argpartition`.
+    """
+    height, width = scores.shape
+    size = next(size for size in (_GROUP, 8, 4, 2, 1) if width >= 4 * k * size or size == 1)
+    minima = scores.reshape(height, size, -1).min(axis=1)
+    places = np.flatnonzero(scores <= np.partition(minima, k - 1)[:, k - 1, None])
+    if len(places) > 4 * k * height:  # ties, as among duplicate cells
+        least = scores.argpartition(k - 1)[:, :k]
+        places = (least + np.arange(height)[:, None] * width).ravel()
+    rows, values = places // width, scores.take(places)
+    bits = values.view(np.int32).astype(np.int64)  # one sort ranks every row, by sign and size
+    order = ((rows << 32) + np.where(bits < 0, -(bits & 2**31 - 1), bits)).argsort(kind="stable")
+    best = order[rows.searchsorted(np.arange(height))[:, None] + np.arange(k)]
+    return values[best], places[best] % width
