@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from ..compute.runtime import load
+from ..compute.runtime import load, parallel, spans
+from ..compute.stacking import slice_rows, stack_rows
 
 if TYPE_CHECKING:
     from sklearn.cluster import KMeans
 
 _IGRAPH_LOCK = threading.Lock()  # igraph has one random generator for the process
+_BLOCK = 2**14
 _BISECTIONS = 16  # of a range of 100,000-fold, which finds each cell's bandwidth to 0.02%
 
 
@@ -50,9 +52,22 @@ def shared_neighbors(index: np.ndarray) -> sparse.csr_array:
 def fuzzy_graph(index: np.ndarray, distance: np.ndarray) -> sparse.csr_array:
     """UMAP's connectivities, which Scanpy's tools expect, without UMAP's compile time.
 
-    Each cell's weights fall from 1 at its nearest neighbour, at the rate that makes them sum to
-    log2 of the neighbourhood's size. An edge's two directions combine as probabilities.
+    An edge's two directions combine as probabilities.
     """
+    blocks = spans(len(index), _BLOCK)
+    weights = np.concatenate(list(parallel(lambda rows: _memberships(distance[rows]), blocks)))
+    directed = neighbor_matrix(index, weights)
+    reverse = directed.T.tocsr()
+
+    def either(rows: slice) -> sparse.csr_array:
+        there, back = slice_rows(directed, rows).sorted_indices(), slice_rows(reverse, rows)
+        return there + back - there.multiply(back)
+
+    return stack_rows(parallel(either, blocks), len(index))
+
+
+def _memberships(distance: np.ndarray) -> np.ndarray:
+    """They fall from 1 at the nearest neighbour, and sum to log2 of the neighbourhood's size."""
     closest = np.where(distance > 0, distance, distance[:, -1:]).min(axis=1, keepdims=True)
     excess = np.maximum(distance - closest, 0)
     floor = 1e-3 * distance.mean(axis=1, keepdims=True) + np.float32(1e-12)
@@ -60,10 +75,9 @@ def fuzzy_graph(index: np.ndarray, distance: np.ndarray) -> sparse.csr_array:
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         weights = np.exp(excess * -np.exp(-middle))
-        wide = weights.sum(axis=1, keepdims=True) > np.log2(index.shape[1] + 1)
+        wide = weights.sum(axis=1, keepdims=True) > np.log2(distance.shape[1] + 1)
         low, high = np.where(wide, low, middle), np.where(wide, middle, high)
-    directed = neighbor_matrix(index, weights)
-    return directed + directed.T - directed.multiply(directed.T)
+    return weights
 
 
 def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, starts: int = 1) -> "KMeans":

@@ -18,7 +18,7 @@ from .graph import group_means
 _REGION_POINTS = 256  # fewer make the matrix products too small to be fast
 _SAMPLED, _KMEANS_ROUNDS = 64, 4  # points a region and rounds; more hardly shorten the search
 _CHECKED = 500  # queries that are also answered exactly, which gives their recall to about 0.3%
-_RECALL, _AXES_RECALL = 0.97, 0.995  # the shares of their neighbours that regions and axes keep
+_RECALL, _AXES_RECALL = 0.96, 0.995  # the shares of their neighbours that regions and axes keep
 _WIDTHS = range(8, 65, 8)  # numbers of axes that are tried
 _FLOAT32_SHARE = 1e-4  # of a squared length: a squared distance under it has under 3 digits
 _SHELLS = (0.3, 0.6, 1.0)  # shares of the reach: near regions come first and rule out far ones
