@@ -22,7 +22,7 @@ def random_leaves(seed, count):
     rng = np.random.default_rng(seed)
     sizes, edges = rng.integers(1, 300, count).astype(float), rng.random((count, count)) ** 8
     distances = squareform(pdist(rng.normal(size=(count, 5)) / 3)) * np.outer(sizes, sizes)
-    return Leaves(sizes, distances, edges + edges.T + 10 * np.eye(count))
+    return Leaves(sizes, distances, edges + edges.T + 10 * np.eye(count), sizes / sizes.sum())
 
 
 def families(seed=0, sizes=(500, 400, 300, 300)):
@@ -36,13 +36,23 @@ def families(seed=0, sizes=(500, 400, 300, 300)):
 
 def test_separation_worked_by_hand():
     edges = np.array([[90.0, 10.0], [10.0, 40.0]])
-    leaves = Leaves(np.array([60.0, 40.0]), np.array([[0, 1.5], [1.5, 0]]) * 2400, edges)
+    sizes, distances = np.array([60.0, 40.0]), np.array([[0, 1.5], [1.5, 0]]) * 2400
+    leaves = Leaves(sizes, distances, edges, sizes / 100)
     assert build_tree(leaves, Rule()).separation == pytest.approx(1.5 / (10 / 50 + 0.04) ** 0.2)
+
+
+@pytest.mark.parametrize(("share", "n_types"), [(0.006, 2), (0.2, 1)])
+def test_a_gap_parts_a_rare_type_however_many_landmarks_it_has_and_else_a_subtype(share, n_types):
+    sizes, distances = np.array([800.0, 200.0]), np.array([[0, 0.4], [0.4, 0]]) * 160_000
+    leaves = Leaves(sizes, distances, np.diag(sizes), np.array([1 - share, share]))
+    tree, levels = build_tree(leaves, Rule()), Levels(Rule().type_level, np.zeros(2, bool))
+    assert len(set(types_of(tree, levels))) == n_types
+    assert len(set(subtypes_of(tree, levels, Rule()))) == 2
 
 
 def test_without_the_graph_the_tree_is_scipys_average_linkage():
     points = np.random.default_rng(0).normal(size=(25, 4))
-    leaves = Leaves(np.ones(25), squareform(pdist(points)), np.eye(25))
+    leaves = Leaves(np.ones(25), squareform(pdist(points)), np.eye(25), np.full(25, 0.04))
     tree, expected = build_tree(leaves, Rule(power=0)), hierarchy.linkage(points, "average")
     np.testing.assert_allclose(tree.heights, expected[:, 2])
     np.testing.assert_array_equal(np.sort(tree.children), expected[:, :2])

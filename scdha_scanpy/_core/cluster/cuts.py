@@ -10,7 +10,7 @@ from .null import Null
 _BULK = 0.85  # a group with this share of the cells sets the scale of distance by itself
 _NULL_BAR = 3.0  # for (separation / type level)² x excess structure; cell lines reach 2.3 to 3.2
 _PLAIN = 1.12  # the excess structure that pure noise can show
-_GAP = 0.002  # no cut through one cloud leaves so small a share of the edges crossing
+_GAP = 0.005  # no cut through one cloud leaves so small a share of the edges crossing
 _VALLEY = 0.5  # of the density at the centres
 _CRUMB = 0.05  # of a group's cells: too few to be half of a split that was asked for
 
@@ -51,9 +51,15 @@ def types_of(tree: Tree, levels: Levels) -> np.ndarray:
     return tree.cut(tree.heights > levels.types)
 
 
+def subtype_strength(tree: Tree, separation: np.ndarray, rule: Rule) -> np.ndarray:
+    """For each merge. A gap is always enough, however short beside the tissue's other distances."""
+    strength = separation * tree.smaller**rule.size_power
+    return tree.strongest_below(np.where(tree.crossing < _GAP, np.inf, strength))
+
+
 def subtypes_of(tree: Tree, levels: Levels, rule: Rule) -> np.ndarray:
     """Each leaf's subtype. They are nested in the types."""
-    strength = tree.strongest_below(tree.separation * tree.smaller**rule.size_power)
+    strength = subtype_strength(tree, tree.separation, rule)
     plain = (
         ~(tree.below[tree.n_leaves :, : tree.n_leaves] & ~levels.lone).any(axis=1) & levels.plain
     )

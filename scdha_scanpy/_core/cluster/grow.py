@@ -48,7 +48,7 @@ def survey(
     spread = members[:, : marks.n_even].var(axis=1).sum(axis=1)
     members /= np.sqrt(spread)[:, None, None] + 1e-12
     null = Null(members, compact, homes, seed, device)
-    return sum_leaves(members, homes, graph), fit_mixture(chosen, homes), null
+    return sum_leaves(members, homes, graph, marks.n_even), fit_mixture(chosen, homes), null
 
 
 def grow_hierarchy(

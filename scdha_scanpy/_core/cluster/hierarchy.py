@@ -39,23 +39,29 @@ class Leaves:
     sizes: np.ndarray
     distances: np.ndarray  # between two leaves' centres, times both sizes
     edges: np.ndarray
+    shares: np.ndarray  # of all cells; `sizes` counts landmarks, which favour rare types
 
     def joined(self, groups: np.ndarray) -> "Leaves":
         """The same sums for `groups` of leaves. Leaves in group -1 are left out."""
         join = indicator(groups + 1).toarray()[1:]
-        return Leaves(join @ self.sizes, join @ self.distances @ join.T, join @ self.edges @ join.T)
+        distances, edges = (join @ table @ join.T for table in (self.distances, self.edges))
+        return Leaves(join @ self.sizes, distances, edges, join @ self.shares)
 
 
-def sum_leaves(members: np.ndarray, leaves: np.ndarray, graph: sparse.csr_array) -> Leaves:
+def sum_leaves(
+    members: np.ndarray, leaves: np.ndarray, graph: sparse.csr_array, n_even: int
+) -> Leaves:
     """`members` is members by cells by dimensions, each with a total variance of 1.
 
+    The first `n_even` cells are an even sample.
     Distance is the geometric mean over members, so a split that only one view shows is weak.
     """
     join, sizes = indicator(leaves), np.bincount(leaves).astype(float)
     centres = [group_means(member, leaves) for member in members]
     distances = np.prod([cdist(own, own) ** (1 / len(members)) for own in centres], axis=0)
     edges = (join @ graph @ join.T).toarray().astype(float)
-    return Leaves(sizes, distances * np.outer(sizes, sizes), edges)
+    shares = np.bincount(leaves[:n_even], minlength=len(sizes)) / n_even
+    return Leaves(sizes, distances * np.outer(sizes, sizes), edges, shares)
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,8 @@ class Tree:
 
     def strongest_below(self, values: np.ndarray) -> np.ndarray:
         """For each merge, the largest of `values` in its subtree: a split needs those above it."""
-        return (self.below[self.n_leaves :, self.n_leaves :] * values).max(axis=1, initial=0)
+        under = self.below[self.n_leaves :, self.n_leaves :]
+        return np.where(under, values, 0).max(axis=1, initial=0)
 
     def cut(self, split: np.ndarray) -> np.ndarray:
         """Each leaf's group, from 0, when the merges marked in `split` are undone."""
@@ -102,13 +109,13 @@ def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> 
     of the groups that they start.
     """
     sizes, distances, edges = leaves.sizes.copy(), leaves.distances.copy(), leaves.edges.copy()
-    count, rare, volumes = len(sizes), _RARE * sizes.sum(), edges.sum(axis=1) + 1e-9
+    count, shares, volumes = len(sizes), leaves.shares.copy(), edges.sum(axis=1) + 1e-9
     factors = np.ones((count, count)) if jitter is None else jitter
     closed = np.zeros(count)  # infinite for groups that have been merged away
 
     def separation(i: int) -> np.ndarray:
         smaller, crossing = np.minimum(sizes, sizes[i]), edges[i] / np.minimum(volumes, volumes[i])
-        floor = rule.floor / np.where(smaller < rare, smaller**2, 1)
+        floor = rule.floor / np.where(np.minimum(shares, shares[i]) < _RARE, smaller**2, 1)
         found = distances[i] / (sizes * sizes[i]) / (crossing + floor) ** rule.power
         found = found * factors[i] + closed
         found[i] = np.inf
@@ -120,7 +127,7 @@ def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> 
         i, j = divmod(int(table.argmin()), count)
         crossing = edges[i, j] / min(volumes[i], volumes[j])
         merges[step] = nodes[i], nodes[j], table[i, j], min(sizes[i], sizes[j]), crossing
-        for part in (sizes, volumes, distances, distances.T, edges, edges.T):
+        for part in (sizes, shares, volumes, distances, distances.T, edges, edges.T):
             part[i] += part[j]
         nodes[i], closed[j] = count + step, np.inf
         table[j] = table[:, j] = np.inf

@@ -26,7 +26,7 @@ def leiden_labels(
         resolution *= 1.5
         labels = leiden(graph, resolution, seed)
     if n_clusters:
-        tree = build_tree(sum_leaves(chosen[None], labels, graph), Rule())
+        tree = build_tree(sum_leaves(chosen[None], labels, graph, marks.n_even), Rule())
         labels = tree.cut(np.arange(tree.n_leaves - 1) >= tree.n_leaves - n_clusters)[labels]
     return extend(marks, labels, device=device)[0]
 

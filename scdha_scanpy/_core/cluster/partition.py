@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .confidence import confidence, replicates, support
-from .cuts import split_until, subtypes_of, types_of
+from .cuts import split_until, subtype_strength, subtypes_of, types_of
 from .grow import Hierarchy
 from .hierarchy import Tree, build_tree
 from .labels import by_size, halve_until
@@ -99,7 +99,7 @@ def subtype_tree(hierarchy: Hierarchy, found: Partition) -> dict[str, np.ndarray
     bounds = [0, *heights, np.inf][inside : inside + 2]
     level = float(np.clip(hierarchy.levels.types, bounds[0], np.nextafter(bounds[1], 0)))
     # A split of subtypes is judged as a subtype, and one of types as a type.
-    strength = tree.strongest_below(separation * tree.smaller**hierarchy.rule.size_power)
+    strength = subtype_strength(tree, separation, hierarchy.rule)
     supports = support(heights, hierarchy.levels.types)
     supports[:inside] = support(strength, hierarchy.rule.subtype_level)[:inside]
     under = tree.below[count:, :count].sum(axis=1)
