@@ -141,6 +141,13 @@ def test_a_sorted_sample_is_labelled_as_in_the_mixture(blood, kind):
     assert abs(mixed - alone) < 0.05
 
 
+def test_a_sorted_sample_on_another_protocols_small_panel_is_not_another_tissue(real):
+    query = real("wang_part_sub")
+    query = query[query.obs["label"] == "beta"].copy()
+    sd.tl.dha_classify(query, real("baron_human_quarter"), "label")
+    assert called(query).loc["beta", "beta"] > 0.9
+
+
 def test_a_type_that_has_lost_its_stimulation_is_still_known(real):
     cells = real("kang_ifnb")
     query, reference = (cells[cells.obs["batch"] == name].copy() for name in ("CTRL", "STIM"))

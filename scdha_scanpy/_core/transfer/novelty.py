@@ -8,8 +8,8 @@ three signs, each of which holds where another fails, and their odds add up.
 * Displaced: the group has left its class towards another, and lies far from the query's own cells
   of that class, its home. A batch effect seldom points at another class. A new type also has genes
   of its own, and leaves its class a home of fitting size, which a change of condition does not.
-* Foreign: the cells lack their class's markers and its profile, and no reference cells are near.
-  It needs no known cells in the query, so it finds another tissue.
+* Foreign: the cells lack their class's markers and its profile, no reference cells are near, and no
+  class is clearly the nearest. It needs no known cells in the query, so it finds another tissue.
 """
 
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ _MARKERS = 20  # of each class
 _SCATTER_CELLS = 500  # enough for one mean
 _LEAST_SEPARATION = 30.0  # squared SDs; between closer classes, cells lie anywhere
 _LEAST_MISFIT = 0.02  # in variances of a cell: what two halves of one real data set show
+_LEAST_CLARITY = 0.05  # usual for another tissue; less says only that two classes are alike
 _SURE_SIZE = 30  # cells, whose mean is precise enough; counts have no effect far beyond it
 _BEST_SHARE, _MOST_SHARE = 0.25, 0.7  # quantiles of the query's cells: its best part, and most
 
@@ -51,7 +52,10 @@ SIGNS: Signs = {
             "class_size": -0.5,
         },
     ),
-    "foreign": (11.2, {"best_markers_lost": 14.9, "best_unlikeness": 3.3, "misfit": 3.4}),
+    "foreign": (
+        4.4,
+        {"best_markers_lost": 13.3, "best_unlikeness": 3.9, "misfit": 3.7, "best_clarity": -3.1},
+    ),
 }
 
 
@@ -102,7 +106,8 @@ def weigh(
     landed = (indicator(in_groups.argmax(axis=1), len(groups)) @ indicator(known.codes).T).toarray()
     claims = landed / known.sizes.astype(np.float32)
 
-    nearest = metric.distances(query.means, known.means).argmin(axis=1)
+    distances = metric.distances(query.means, known.means)
+    nearest = distances.argmin(axis=1)
     trust = claims[groups, nearest]
     shift = trust @ (query.means - known.means[nearest]) / (trust.sum() + 1)
     scores = metric.discriminant(known.means + shift)(query.profiles)
@@ -131,9 +136,16 @@ def weigh(
         "markers_lost": lost,
         "best_markers_lost": np.full(len(groups), among(lost, _BEST_SHARE)),
         "best_unlikeness": np.full(len(groups), among(unlike, _BEST_SHARE)),
+        "best_clarity": np.full(len(groups), among(_clarity(distances), 1 - _BEST_SHARE)),
         "misfit": np.full(len(groups), batch_effect),
     }
     return Evidence(classes, batch_effect, measures)
+
+
+def _clarity(distances: np.ndarray) -> np.ndarray:
+    """By what share each group is nearer to one class than to any other."""
+    nearest = np.sort(distances, axis=1)[:, :2]
+    return (1 - nearest[:, 0] / (nearest[:, -1] + 1e-6)).clip(_LEAST_CLARITY)
 
 
 def _occupancy(landed: np.ndarray, mix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
