@@ -155,10 +155,10 @@ def _take_rows(data: Any, index: np.ndarray) -> Any:
     if not sparse.issparse(data):
         return data[index]
     # SciPy would convert every index of the matrix when its two index types differ.
-    starts, lengths = data.indptr[index], data.indptr[index + 1] - data.indptr[index]
-    ends = np.concatenate([[0], np.cumsum(lengths)])
-    values = np.repeat(starts - ends[:-1], lengths) + np.arange(ends[-1])
-    return csr(data.data[values], data.indices[values], ends, data.shape[1])
+    starts, stops = data.indptr[index], data.indptr[index + 1]
+    rows = list(map(slice, starts.tolist(), stops.tolist()))
+    values, columns = (np.concatenate([a[row] for row in rows]) for a in (data.data, data.indices))
+    return csr(values, columns, np.r_[0, np.cumsum(stops - starts)], data.shape[1])
 
 
 def _repaired(part: Any, rows: slice | np.ndarray, repair: Repair | None) -> sparse.csr_array:

@@ -8,6 +8,7 @@ from planted import ari, blobs, counts
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 import scdha_scanpy as sd
+from benchmarks.simulate import equal_types
 from scdha_scanpy._core.cluster import grow as cluster
 from scdha_scanpy._core.cluster.spectral import cell_weights, wmetac
 from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
@@ -72,6 +73,14 @@ def test_fifty_types_are_found():
     sd.tl.dha_cluster(adata)
     assert 48 <= adata.obs["dha_cluster"].nunique() <= 52
     assert ari(adata) > 0.95
+
+
+def test_types_too_faint_for_the_filters_units_are_still_found():
+    adata = equal_types(50, 200, fold=3, seed=1)
+    sd.tl.dha_embed(adata, rng=1)
+    sd.tl.dha_cluster(adata)
+    assert 48 <= adata.obs["dha_cluster"].nunique() <= 52
+    assert ari(adata) > 0.9
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -7,7 +7,7 @@ from scdha_scanpy._core.compute.pca import principal_axes
 from scdha_scanpy._core.compute.sampling import stratified
 
 
-@pytest.mark.parametrize("shape", [(2500, 30), (40, 900), (2500, 400), (3, 8), (3, 900)])
+@pytest.mark.parametrize("shape", [(2500, 30), (40, 900), (2500, 400), (2500, 500), (3, 8), (3, 900)])
 def test_axes_match_the_singular_value_decomposition(shape):
     rng = np.random.default_rng(0)
     signal = rng.normal(size=(shape[0], 8)) * 0.8 ** np.arange(8) @ rng.normal(size=(8, shape[1]))
@@ -22,7 +22,7 @@ def test_axes_match_the_singular_value_decomposition(shape):
     assert (axes.max(axis=0) > -axes.min(axis=0)).all()
 
 
-@pytest.mark.parametrize("shape", [(50, 10), (10, 900), (400, 400)])
+@pytest.mark.parametrize("shape", [(50, 10), (10, 900), (400, 400), (900, 300)])
 def test_data_with_no_spread_still_has_orthonormal_axes(shape):
     axes, squares = principal_axes(np.zeros(shape), 5)
     np.testing.assert_allclose(axes.T @ axes, np.eye(5), atol=1e-5)

@@ -1,3 +1,4 @@
+import gc
 import io
 import sys
 import threading
@@ -107,3 +108,23 @@ def test_bars_stay_out_of_logs_and_messages_can_be_muted(monkeypatch, capsys):
         notice("muted")
     notice("shown")
     assert capsys.readouterr().err.split() == ["shown"]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_work_done_meanwhile_gives_its_result_or_its_error(monkeypatch, workers):
+    monkeypatch.setattr(runtime, "n_workers", lambda: workers)
+    with runtime.meanwhile(blas_threads) as result, one_thread():
+        assert result() == {1}
+    with pytest.raises(ZeroDivisionError), runtime.meanwhile(lambda: 1 / 0) as result:
+        result()
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_loading_a_library_leaves_garbage_collection_as_it_was(collecting):
+    (gc.enable if collecting else gc.disable)()
+    try:
+        with pytest.raises(ImportError):
+            runtime.load("no_such_library")
+        assert gc.isenabled() == collecting
+    finally:
+        gc.enable()

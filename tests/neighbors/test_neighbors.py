@@ -30,6 +30,16 @@ def test_exact_search_among_many_points_names_the_same_ones(n, k):
     assert (nearest(points, k)[0] == expected).mean() > 0.999
 
 
+@pytest.mark.parametrize("twins", [8, 700, 1_000])
+def test_exact_search_among_duplicates_gives_distinct_others(twins):
+    points = np.random.default_rng(0).normal(size=(1_000, 6)).astype(np.float32)
+    points[:twins] = points[0]
+    index, distance = nearest(points, 5)
+    expected = NearestNeighbors(n_neighbors=5).fit(points).kneighbors()[0]
+    np.testing.assert_allclose(distance, expected, atol=2e-3)
+    assert (np.diff(np.sort(np.column_stack([np.arange(1_000), index]))) > 0).all()
+
+
 @pytest.mark.parametrize("own", [True, False], ids=["graph", "queries"])
 @pytest.mark.parametrize(
     ("twins", "dimensions", "k"), [(0, 8, 15), (600, 8, 15), (0, 50, 15), (0, 3, 300)]

@@ -154,12 +154,13 @@ def parallel(
 @contextmanager
 def meanwhile(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Do `work` on a spare core, while the body runs. Yields a function that gives its result."""
+    limited = one_thread()(work)
     if n_workers() == 1:
-        result = work()
+        result = limited()
         yield lambda: result
         return
     with ThreadPoolExecutor(1, _WORKER) as pool:
-        yield pool.submit(one_thread()(work)).result
+        yield pool.submit(limited).result
 
 
 def spans(n: int, size: int) -> list[slice]:

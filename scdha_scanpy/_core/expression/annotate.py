@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .gene_stats import GroupStats, log_values
 from .markers import Moments
-from .normalize import Scaling
+from .normalize import Scaling, take_columns
 
 MIN_SCORE = 0.65
 TIE = 0.01  # lists whose scores are closer than this fit equally
@@ -28,7 +28,7 @@ class MarkerReader:
     lists: sparse.csr_array  # `columns` by lists, with a 1 for each marker
 
     def __call__(self, block: sparse.csr_array) -> sparse.csr_array:
-        values = log_values(block, self.scaling)[:, self.columns]
+        values = take_columns(log_values(block, self.scaling), self.columns)
         return sparse.hstack([values, values @ self.lists], format="csr")
 
 

@@ -36,7 +36,7 @@ def reduce_rows(
     return out
 
 
-def _columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.csr_array:
+def take_columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.csr_array:
     """A copy of the columns `genes`, which are distinct.
 
     SciPy's own indexing branches on every value, and takes twice as long.
@@ -80,7 +80,7 @@ def normalize(
         low, high = (reduce_rows(extreme, values, ends) for extreme in (np.minimum, np.maximum))
         flat = (low == high) & (full | (high == 0))
         low *= full
-    out = _columns(csr(values, block.indices, ends, block.shape[1]), genes)
+    out = take_columns(csr(values, block.indices, ends, block.shape[1]), genes)
     lengths = np.diff(out.indptr)
     if scaling.depth:
         factor = (scaling.depth / np.where(totals > 0, totals, 1)).astype(np.float32)

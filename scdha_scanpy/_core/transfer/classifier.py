@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ..expression.gene_stats import GroupStats, add_up, block_sums
+from ..expression.normalize import take_columns
 from ..neighbors.graph import indicator, unit_rows
 from .discriminant import Linear, Metric, balanced, fit_metric, fit_temperature, squared_lengths
 from .groups import fit_groups
@@ -45,7 +46,7 @@ class Classifier:
 
 
 def _profiles(values: sparse.csr_array, genes: np.ndarray) -> np.ndarray:
-    return unit_rows(values[:, genes].toarray())
+    return unit_rows(take_columns(values, genes).toarray())
 
 
 def fit_classifier(reference: Reference, sample: sparse.csr_array, seed: int) -> Classifier:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ..expression.gene_stats import MEAN_FLOOR, GroupStats, excess_variance
 from ..expression.markers import VARIANCE_FLOOR
-from ..expression.normalize import Scaling, reduce_rows
+from ..expression.normalize import Scaling, reduce_rows, take_columns
 
 DEPTH_FACTOR = 2  # times the shallower side's depth: one molecule then stands clear of none
 _MARKERS, _VARIABLE = 700, 700  # genes that the reference's classes, and the query, may choose
@@ -22,7 +22,7 @@ class Profiler:
     columns: np.ndarray
 
     def __call__(self, block: sparse.csr_array) -> sparse.csr_array:
-        values = block[:, self.columns]
+        values = take_columns(block, self.columns)
         values.data = self.scaling.linear(values.data)
         if self.scaling.depth:
             factors = self.scaling.depth / np.maximum(_totals(values), 1e-30)
@@ -50,7 +50,7 @@ def median_total(sample: sparse.csr_array, scaling: Scaling) -> float:
 def depth_within(sample: sparse.csr_array, scaling: Scaling, columns: np.ndarray) -> float:
     """The molecules that the median cell has in `columns` alone, or 0 if the unit has no depth."""
     linear = _linear(sample, scaling)
-    shares = _totals(linear[:, columns]) / np.maximum(_totals(linear), 1e-30)
+    shares = _totals(take_columns(linear, columns)) / np.maximum(_totals(linear), 1e-30)
     shares = shares[shares > 0]
     return float(f"{scaling.depth * np.median(shares):.3g}") if len(shares) else 0.0
 
