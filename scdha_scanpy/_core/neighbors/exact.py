@@ -9,6 +9,7 @@ Found = tuple[np.ndarray, np.ndarray]
 LABEL = "Finding neighbours"
 _CPU_DISTANCES, _GPU_DISTANCES = 2**19, 2**28  # in one product; the first stays in a core's cache
 _GROUP = 16
+_FAR = 1e30  # of the padding; near the largest float, some BLAS report an overflow
 
 
 def exact_search(
@@ -20,7 +21,7 @@ def exact_search(
     np.subtract(points, centre, out=targets[:n, :width])
     targets[:, width] = np.einsum("ij,ij->i", targets, targets)
     targets[:, :width] *= -2
-    targets[n:, width] = np.finfo(np.float32).max
+    targets[n:, width] = _FAR
     asked = points if queries is None else queries
     found = np.empty((len(asked), k), np.int32), np.empty((len(asked), k), np.float32)
     if device != "cpu":
