@@ -179,3 +179,12 @@ def test_a_stale_clustering_names_its_key():
     adata.obsm["X_dha"] = adata.obsm["X_dha"][::-1].copy()
     with pytest.raises(ValueError, match="again, with key_added='mine'"):
         sd.pl.dha_cluster(adata, key="mine")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_phases_of_a_cycling_cell_line_are_subtypes_of_one_type(real, seed):
+    adata = real("macosko_3t3")
+    sd.tl.dha_embed(adata, rng=seed)
+    sd.tl.dha_cluster(adata, rng=seed)
+    assert adata.obs["dha_cluster"].value_counts(normalize=True).max() >= 0.85
+    assert adata.obs["dha_cluster_fine"].nunique() > 1

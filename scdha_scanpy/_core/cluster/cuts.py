@@ -8,8 +8,8 @@ from .hierarchy import Leaves, Rule, Tree
 from .null import Null
 
 _BULK = 0.85  # a group with this share of the cells sets the scale of distance by itself
-_NULL_BAR = 3.0  # for (separation / type level)² x excess structure; cell lines reach 2.3 to 3.2
-_PLAIN = 1.12  # the excess structure that pure noise can show
+_CLEAN = 1.57  # in type levels; the halves of cell lines and sorted cells reach 1.54
+_PLAIN, _RICH = 1.12, 1.7  # the excess structure that pure noise can show, and that a cycle cannot
 _GAP = 0.005  # no cut through one cloud leaves so small a share of the edges crossing
 _VALLEY = 0.5  # of the density at the centres
 _CRUMB = 0.05  # of a group's cells: too few to be half of a split that was asked for
@@ -29,7 +29,7 @@ def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels
 
     Distance is relative to the whole set, so a lone population's halves are as far apart as types.
     The split that first breaks the bulk must therefore also show what one population cannot: a gap
-    or a valley, or clearly more communities than a Gaussian cloud.
+    or a valley; or more communities than a Gaussian cloud, and either a clean split or far more.
     """
     held, none = tree.below[:, : tree.n_leaves], np.zeros(tree.n_leaves, bool)
     bulk = int((held @ sizes >= _BULK * sizes.sum()).argmax())
@@ -41,7 +41,7 @@ def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels
     ):
         return Levels(rule.type_level, none)
     height, excess = float(tree.heights[merge]), null.excess(held[bulk])
-    if excess > _PLAIN and (height / rule.type_level) ** 2 * excess >= _NULL_BAR:
+    if excess > (_PLAIN if height > _CLEAN * rule.type_level else _RICH):
         return Levels(rule.type_level, none)
     return Levels(max(rule.type_level, height), held[bulk], excess <= _PLAIN)
 
