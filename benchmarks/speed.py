@@ -58,7 +58,7 @@ def in_new_process(method: str, path: Path, repeats: int) -> dict[str, float]:
 def _compare(paths: dict[str, Path], methods: list[str], rounds: int) -> pd.DataFrame:
     """Medians over rounds in which the methods take turns."""
     rows = [
-        {"set": name, "method": method, **in_new_process(method, path, 2)}
+        {"set": name, "method": method, **in_new_process(method, path, 3)}
         for name, path in paths.items()
         for _ in range(rounds)
         for method in methods
@@ -69,14 +69,11 @@ def _compare(paths: dict[str, Path], methods: list[str], rounds: int) -> pd.Data
 def crest(options: argparse.Namespace) -> None:
     paths = {name: DATA / f"{name}.h5ad" for name in REAL}
     paths |= {f"{n:,} simulated": simulated(n, options.folder) for n in (20_000, 50_000, 100_000)}
-    small, large = (dict(part) for part in ([*paths.items()][:-2], [*paths.items()][-2:]))
-    methods = ["scdha", "crest"]
-    table = pd.concat([_compare(small, methods, 3), _compare(large, methods, 1)])
-    table = table.unstack("method").loc[list(paths)]
+    table = _compare(paths, ["scdha", "crest"], 3).unstack("method").loc[list(paths)]
     for column in ("warm", "fresh", "peak", "ari"):
         found = table[column][["scdha", "crest"]]
         report(column, found.assign(**{"crest / scdha": found["crest"] / found["scdha"]}))
-    report("write_layer=False", _compare(large, ["scdha, no layer"], 1))
+    report("write_layer=False", _compare(dict([*paths.items()][-2:]), ["scdha, no layer"], 1))
 
 
 def peers(options: argparse.Namespace) -> None:

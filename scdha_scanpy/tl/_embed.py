@@ -97,14 +97,14 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
-    latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
-    fields = {"uns": [key_added, filter_key], "obsm": [latent_key], **selection_fields(key_added)}
-    target = claim(adata, "tl.dha_embed", key_added, copy, **fields)
-    seed, device = as_seed(rng), pick_device(device)
     from .._adata import kept_cells
     from .._adata.model import pack
     from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
 
+    latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
+    fields = {"uns": [key_added, filter_key], "obsm": [latent_key], **selection_fields(key_added)}
+    target = claim(adata, "tl.dha_embed", key_added, copy, **fields)
+    seed, device = as_seed(rng), pick_device(device)
     reading = {
         "layer": layer,
         "use_raw": use_raw,

@@ -7,7 +7,9 @@ from scdha_scanpy._core.compute.pca import principal_axes
 from scdha_scanpy._core.compute.sampling import stratified
 
 
-@pytest.mark.parametrize("shape", [(2500, 30), (40, 900), (2500, 400), (2500, 500), (3, 8), (3, 900)])
+@pytest.mark.parametrize(
+    "shape", [(2500, 30), (40, 900), (2500, 400), (2500, 500), (3, 8), (3, 900)]
+)
 def test_axes_match_the_singular_value_decomposition(shape):
     rng = np.random.default_rng(0)
     signal = rng.normal(size=(shape[0], 8)) * 0.8 ** np.arange(8) @ rng.normal(size=(8, shape[1]))

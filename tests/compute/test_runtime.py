@@ -1,4 +1,3 @@
-import gc
 import io
 import sys
 import threading
@@ -117,14 +116,3 @@ def test_work_done_meanwhile_gives_its_result_or_its_error(monkeypatch, workers)
         assert result() == {1}
     with pytest.raises(ZeroDivisionError), runtime.meanwhile(lambda: 1 / 0) as result:
         result()
-
-
-@pytest.mark.parametrize("collecting", [True, False])
-def test_loading_a_library_leaves_garbage_collection_as_it_was(collecting):
-    (gc.enable if collecting else gc.disable)()
-    try:
-        with pytest.raises(ImportError):
-            runtime.load("no_such_library")
-        assert gc.isenabled() == collecting
-    finally:
-        gc.enable()

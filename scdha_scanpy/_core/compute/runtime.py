@@ -5,7 +5,6 @@ state of a laptop or a cluster node. So every library runs on one thread, and th
 filled with independent blocks instead. Results then do not depend on the number of cores.
 """
 
-import gc
 import os
 import sys
 import threading
@@ -14,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -193,18 +191,10 @@ def info(message: str) -> None:
     notice(message, _INFO)
 
 
-def load(module: str) -> Any:
-    """Import a large library. Garbage collection would take a quarter of the time, for nothing."""
-    with ExitStack() as undo:
-        if module not in sys.modules and gc.isenabled():
-            undo.callback(gc.enable)
-            gc.disable()
-        return import_module(module)
-
-
 def pick_device(device: str) -> str:
     """Turn "auto", "cpu", "cuda" or "cuda:1" into a device that exists."""
-    torch = load("torch")
+    import torch
+
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, number = str(device).partition(":")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from ..compute.runtime import load, parallel, spans
+from ..compute.runtime import parallel, spans
 from ..compute.stacking import slice_rows, stack_rows
 
 if TYPE_CHECKING:
@@ -88,7 +88,9 @@ def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, starts: int = 1
 
 def leiden(graph: sparse.csr_array, resolution: float, seed: int) -> np.ndarray:
     """Modularity communities of a symmetric graph."""
-    igraph, edges = load("igraph"), sparse.triu(graph, 1, format="coo")
+    import igraph
+
+    edges = sparse.triu(graph, 1, format="coo")
     network = igraph.Graph(graph.shape[0], zip(edges.row.tolist(), edges.col.tolist(), strict=True))
     with _IGRAPH_LOCK:
         igraph.set_random_number_generator(random.Random(seed))
