@@ -133,11 +133,12 @@ def workers(options: argparse.Namespace) -> None:
 
 def encode_seconds(adata: ad.AnnData) -> float:
     """One pass of the fitted model over every cell: the median of five."""
-    from scdha_scanpy._adata.transfer import open_query, saved_space
+    from scdha_scanpy._adata.reference import open_query, saved_embedding
+    from scdha_scanpy._adata.transfer import saved_space
     from scdha_scanpy._core.embed.model import encode_all
 
     query = open_query(adata, 0, None, layer=None, use_raw=None)
-    work = saved_space(query, adata, "X_dha", 0, "cpu").encode
+    work = saved_space(query, saved_embedding(adata, "X_dha"), 0, "cpu").encode
     return float(np.median([seconds(encode_all, query.matrix, work) for _ in range(5)]))
 
 
@@ -163,6 +164,7 @@ def interrupt(options: argparse.Namespace) -> None:
     path = simulated(1_000_000, options.folder, "gzip" if options.gzip else None)
     adata, delays = ad.read_h5ad(path, backed="r"), {}
     sd.tl.dha_embed(load("yan"))  # so that no import is interrupted
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     for moment in (1, 2, 4, 8, 12):
         timer = threading.Timer(moment, os.kill, (os.getpid(), signal.SIGINT))
         start = time.perf_counter()
