@@ -42,7 +42,7 @@ def find_layout(path: Path) -> Layout:
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
 
     def filled(row: list[str]) -> int:
-        return sum(bool(field.strip()) for field in row)
+        return len(list(filter(str.strip, row)))
 
     def width(rows: list[list[str]]) -> int:
         return max(
@@ -75,7 +75,7 @@ def find_layout(path: Path) -> Layout:
             header = [name.strip() for name in rows[table[0]]]
             header = [""] * (fields - len(header)) + header[:fields]
             margin = next(c for c in range(fields) if any(rows[i][c].strip() for i in table[1:]))
-            values = (field.strip() for i in table[1:] for field in rows[i][margin + 1 :])
+            values = map(str.strip, set().union(*(rows[i][margin + 1 :] for i in table[1:])))
             marked = [v for v in values if not v.isdigit() and _MARKED_NUMBER.fullmatch(v)]
             commas = separator != "," and any("," in number for number in marked)
             grouped = bool(marked) and all(map(_THOUSANDS.fullmatch, marked))
@@ -92,7 +92,8 @@ def read_chunks(path: Path, layout: Layout, as_text: bool) -> "pd.io.parsers.Tex
         skiprows=layout.skipped,
         header=None,
         names=range(len(layout.header)),
-        dtype=str if as_text else {layout.margin: str},
+        dtype=str if as_text else None,
+        converters=None if as_text else {layout.margin: str},  # a dict of types is twice as slow
         keep_default_na=False,
         na_values=None if as_text else dict.fromkeys(values, MISSING),
         skipinitialspace=True,
