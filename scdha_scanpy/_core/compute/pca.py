@@ -39,7 +39,7 @@ def principal_axes(
             else:
                 basis = np.random.default_rng(seed).standard_normal((width, followed), np.float32)
                 if width <= 4 * followed * (rounds + 1) and n >= _TALL * width:
-                    times, rounds = _gram(blocks).__matmul__, 2 * rounds
+                    times, rounds = partial(np.matmul, _gram(blocks)), 2 * rounds
             for _ in range(rounds):
                 basis = linalg.lu(times(basis), permute_l=True, check_finite=False)[0]
             basis = _orthonormal(basis)
