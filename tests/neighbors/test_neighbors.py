@@ -30,6 +30,16 @@ def test_exact_search_among_many_points_names_the_same_ones(n, k):
     assert (nearest(points, k)[0] == expected).mean() > 0.999
 
 
+@pytest.mark.parametrize("own", [True, False], ids=["graph", "queries"])
+def test_the_search_that_a_gpu_takes_names_the_same_ones(own):
+    points, queries = np.random.default_rng(0).normal(5, 1, (2, 301, 6)).astype(np.float32)
+    queries = None if own else queries
+    distance, index = NearestNeighbors(n_neighbors=7).fit(points).kneighbors(queries)
+    found = nearest(points, 7, queries, device="cpu:0")  # any name but "cpu" goes through torch
+    assert (found[0] == index).mean() > 0.999
+    np.testing.assert_allclose(found[1], distance, atol=1e-3)
+
+
 @pytest.mark.parametrize("twins", [8, 700, 1_000])
 def test_exact_search_among_duplicates_gives_distinct_others(twins):
     points = np.random.default_rng(0).normal(size=(1_000, 6)).astype(np.float32)
