@@ -121,6 +121,7 @@ def dha_embed(
         inputs = fit_inputs(*cells.pool(selection.genes), selection.weights, settings, generator)
         with meanwhile(partial(kept_cells.keep_cells, cells, inputs.data)) as kept:
             model, losses = fit_model(inputs, settings, generator, device)
+        del inputs  # under the paper's preset, the sample's dense genes
         keep = write_layer and source.matrix.in_memory
         work = Encode(model, cells.read, selection.genes, cells.batches, device)
         shown = ShownLayer(adata, source, selection.genes)

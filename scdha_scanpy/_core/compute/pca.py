@@ -29,24 +29,31 @@ def principal_axes(
     count = min(count, *data.shape)
     (n, width), followed = data.shape, count + _OVERSAMPLING
     blocks = [data[rows] for rows in spans(n, _BLOCK)]
+    times = partial(_times_gram, blocks)
     with one_thread():
         if width <= _EXACT_WIDTHS * followed:
             axes, squares = _leading(_gram(blocks), count)
+        elif n <= _EXACT_WIDTHS * followed:
+            span = _orthonormal(data.T @ _leading(data @ data.T, count)[0])
+            axes, squares = _within(span, times, count)
         else:
-            times = partial(_times_gram, blocks)
-            if n <= _EXACT_WIDTHS * followed:
-                basis, rounds = _orthonormal(data.T @ _leading(data @ data.T, count)[0]), 0
-            else:
-                basis = np.random.default_rng(seed).standard_normal((width, followed), np.float32)
-                if width <= 4 * followed * (rounds + 1) and n >= _TALL * width:
-                    times, rounds = partial(np.matmul, _gram(blocks)), 2 * rounds
+            if width <= 4 * followed * (rounds + 1) and n >= _TALL * width:
+                times, rounds = partial(np.matmul, _gram(blocks)), 2 * rounds
+            span = np.random.default_rng(seed).standard_normal((width, followed), np.float32)
             for _ in range(rounds):
-                basis = linalg.lu(times(basis), permute_l=True, check_finite=False)[0]
-            basis = _orthonormal(basis)
-            turn, squares = _leading(basis.T @ times(basis), count)
-            axes = basis @ turn
+                span = linalg.lu(times(span), permute_l=True, check_finite=False)[0]
+            axes, squares = _within(span, times, count)
     axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(count)])
-    return axes, squares / len(data)
+    return axes, squares / n
+
+
+def _within(
+    span: np.ndarray, times: Callable[[np.ndarray], np.ndarray], count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rayleigh-Ritz: the leading axes in `span`. `times` multiplies by the Gram matrix."""
+    basis = _orthonormal(span)
+    turn, squares = _leading(basis.T @ times(basis), count)
+    return basis @ turn, squares
 
 
 def _gram(blocks: list[np.ndarray]) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy import sparse
 from ..compute.runtime import parallel, spans
 from ..compute.stacking import RowStack, slice_rows, stack_rows
 from .gene_stats import GeneStats, block_sums, gene_stats
-from .normalize import Scaling, normalize
+from .normalize import Scaling, normalize, take_columns
 
 _BLOCK = 512
 
@@ -43,7 +43,8 @@ class Reader:
     ) -> tuple[sparse.csr_array, np.ndarray]:
         if len(self.columns) == block.shape[1]:
             return normalize(block, self.scaling, self.columns[genes])
-        return normalize(block[:, self.columns], self.scaling, np.arange(len(self.columns))[genes])
+        own = take_columns(block, self.columns)
+        return normalize(own, self.scaling, np.arange(len(self.columns))[genes])
 
 
 @dataclass(frozen=True)

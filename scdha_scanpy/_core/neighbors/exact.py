@@ -55,7 +55,7 @@ def _smallest(scores: np.ndarray, k: int) -> Found:
     That is several times faster than `argpartition`.
     """
     height, width = scores.shape
-    size = next(size for size in (_GROUP, 8, 4, 2, 1) if width >= 4 * k * size or size == 1)
+    size = next((size for size in (_GROUP, 8, 4, 2) if width >= 4 * k * size), 1)
     minima = scores.reshape(height, size, -1).min(axis=1)
     places = np.flatnonzero(scores <= np.partition(minima, k - 1)[:, k - 1, None])
     if len(places) > 4 * k * height:  # ties, as among duplicate cells
