@@ -19,7 +19,7 @@ import pandas as pd
 from scipy import sparse, stats
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata.lineages import read_lineages
+from scdha_scanpy._results.lineages import read_lineages
 
 from .common import SEEDS, load, matched, r_package, report, sets_for
 from .layout import collect, standard

@@ -14,7 +14,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import linkage
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata.provenance import claim
+from scdha_scanpy._results.provenance import claim
 
 MARKERS = 4  # genes switched on in each type, from gene MARKERS * type
 
@@ -42,7 +42,7 @@ def planted_results(n_cells, n_types, n_genes, detected=0.2):
     spots = (centres[subtypes] + rng.normal(size=(n_cells, 2))).astype(np.float32)
     adata.obsm["X_planted"] = spots
     reads, params = ["obsm/X_planted"], {"use_rep": "X_planted"}
-    layout = claim(adata, "tl.dha_layout", "dha_2d", False, obsm=["X_dha_2d"])
+    layout = claim(adata, "tl.dha_layout", "dha_2d", False)
     layout.write({"params": params}, reads=reads, obsm={"X_dha_2d": spots.copy()})
 
     names = np.arange(n_types).astype(str).astype(object)
@@ -56,7 +56,7 @@ def planted_results(n_cells, n_types, n_genes, detected=0.2):
         "dha_cluster_confidence": rng.random(n_cells, np.float32),
     }
     params = {**params, "method": "hierarchy", "automatic": True, "n_clusters": n_types}
-    clusters = claim(adata, "tl.dha_cluster", "dha_cluster", False, obs=obs)
+    clusters = claim(adata, "tl.dha_cluster", "dha_cluster", False)
     clusters.write({"params": params, "tree": tree}, reads=reads, obs=obs)
     return adata
 

@@ -133,9 +133,9 @@ def workers(options: argparse.Namespace) -> None:
 
 def encode_seconds(adata: ad.AnnData) -> float:
     """One pass of the fitted model over every cell: the median of five."""
-    from scdha_scanpy._adata.reference import open_query, saved_embedding
-    from scdha_scanpy._adata.transfer import saved_space
     from scdha_scanpy._core.embed.model import encode_all
+    from scdha_scanpy.tl._transfer.reference import open_query, saved_embedding
+    from scdha_scanpy.tl._transfer.spaces import saved_space
 
     query = open_query(adata, 0, None, layer=None, use_raw=None)
     work = saved_space(query, saved_embedding(adata, "X_dha"), 0, "cpu").encode

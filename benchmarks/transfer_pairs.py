@@ -8,7 +8,7 @@ from functools import cache
 import anndata as ad
 import numpy as np
 
-from scdha_scanpy._adata.genes import is_numbered
+from scdha_scanpy._input.genes import is_numbered
 
 from .common import load, sets_for
 

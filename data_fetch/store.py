@@ -11,8 +11,8 @@ import pandas as pd
 import pooch
 from anndata import AnnData
 
-from scdha_scanpy._adata.source import DECLARED_TRANSFORM
 from scdha_scanpy._core.compute.memory import require_memory
+from scdha_scanpy._input.source import DECLARED_TRANSFORM
 
 from .catalogue import CATALOGUE, Dataset
 

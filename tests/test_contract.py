@@ -19,6 +19,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_info
 
 import scdha_scanpy as sd
+from scdha_scanpy._results.registry import TOOLS
 
 FILTER = "var/dha_score var/dha_selected layers/dha uns/dha_filter"
 LABEL = "obs/dha_label obs/dha_label_confidence obs/dha_label_novel obs/dha_label_novelty"
@@ -110,6 +111,15 @@ def test_every_public_function_is_covered():
     assert set(WRITES) == {*sd.pp.__all__, *sd.tl.__all__}
 
 
+def test_the_registry_knows_the_function_its_fields_and_its_plots(name):
+    module = "pp" if name in sd.pp.__all__ else "tl"
+    tool = TOOLS[f"{module}.{name}"]
+    default = inspect.signature(getattr(getattr(sd, module), name)).parameters["key_added"].default
+    assert default in (None, tool.key)
+    assert set(WRITES[name].split()) <= set(tool.claims(tool.key))
+    assert all(figure.plot in sd.pl.__all__ for figure in tool.figures.values())
+
+
 @pytest.mark.parametrize("module", [sd.pp, sd.tl, sd.pl])
 def test_signatures_follow_scanpy(module):
     for function in (getattr(module, name) for name in module.__all__):
@@ -160,7 +170,7 @@ def plant(adata, field):
 
 def test_a_call_refuses_at_once_to_replace_the_users_fields(name, call, adata, monkeypatch):
     added = set(fields(call(adata, key_added="mine", copy=True))) - set(fields(adata))
-    monkeypatch.delattr("scdha_scanpy._adata.matrix.Matrix.map")
+    monkeypatch.delattr("scdha_scanpy._input.matrix.Matrix.map")
     for field in added - {"obsp/mine_distances", "obsp/mine_connectivities"}:
         own = adata.copy()
         plant(own, field)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from anndata import AnnData
 
-from .._adata.embedding import as_names
 from .._core.compute.runtime import one_thread
+from .._results.embedding import as_names
 from ..pl._figure import require_rows
 from .contents import gather
 from .document import check_path, render, write

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import projected_spaces, read_obsm
 from .._core.compute.sampling import sample_rows
+from .._results import keys as _keys
+from .._results.embedding import projected_spaces, read_obsm
 from ..pl._figure import MISSING_COLOR
 from .columns import BATCH, Columns, Labels, Numbers
 from .expression import Expression

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.batches import MAX_BATCHES, read_batches
-from .._adata.embedding import as_names
-from .._adata.fields import loaded, read_column
+from .._input.batches import MAX_BATCHES, read_batches, recorded_batch_keys
+from .._input.fields import loaded, read_column
+from .._input.groups import Groups
+from .._results import keys as _keys
 from ..pl._figure import categories, palette
 from .results import ANNOTATE, CLASSIFY, CLUSTER, EMBED, MARKERS, PSEUDOTIME, Result, Results
 
@@ -32,6 +32,10 @@ class Labels:
     @property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.names))
+
+    @property
+    def groups(self) -> Groups:
+        return Groups(self.codes, np.array(self.names, dtype=object))
 
     def table(self, other: "Labels") -> pd.Series:
         """The cells in each pair of groups that has any, by ("own", "other"), commonest first."""
@@ -70,9 +74,7 @@ def read_columns(adata: AnnData, found: Results, extra: Sequence[str]) -> Column
 def batch_keys(adata: AnnData, found: Results) -> list[str]:
     """The columns that the embedding, or else the labelling, took as batches."""
     result = found.first(EMBED) or found.first(CLASSIFY)
-    given = None if result is None else result.params.get("batch_key")
-    keys = [] if given is None else as_names(given)
-    return keys if all(key in adata.obs.columns for key in keys) else []
+    return [] if result is None else recorded_batch_keys(adata, result.params)
 
 
 def _written(adata: AnnData, result: Result) -> Iterator[tuple[str, Labels | Numbers]]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
+from .._results import keys as _keys
 from . import methods
 from .cell_map import drawn_rows, find_map, map_data
 from .columns import BATCH, Columns, Labels, Numbers, batch_keys, read_columns

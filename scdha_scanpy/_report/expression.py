@@ -10,11 +10,11 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 from scipy import sparse
 
-from .._adata.expression import open_expression
-from .._adata.fields import read_column, suggest
-from .._adata.source import gene_names
 from .._core.expression.gene_stats import log_values
 from .._core.expression.normalize import Scaling
+from .._input.fields import read_column, suggest
+from .._input.source import gene_names
+from .._results.expression import open_expression
 from .columns import Numbers
 from .results import CLASSIFY, EMBED, MARKERS, PROJECT, Results
 

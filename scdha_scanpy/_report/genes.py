@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.genes import match_genes, name_kinds
+from .._input.genes import match_genes, name_kinds
+from .._results import keys as _keys
 from ..pl._expression import gene_labels, known_genes
 from .columns import Columns
 from .groups import MAX_ROWS, Row, group_rows

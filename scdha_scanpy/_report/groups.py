@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from .._adata import keys as _keys
+from .._results import keys as _keys
 from .columns import BATCH, Columns, Labels, Numbers
 from .expression import DETECTED
 from .results import ANNOTATE, MARKERS, Results
@@ -104,7 +104,7 @@ def _labels(columns: Columns, key: str) -> Labels:
 
 
 def _commonest(labels: Labels, other: Labels) -> dict[int, int]:
-    return dict(labels.table(other).index[::-1])
+    return dict(enumerate(labels.groups.commonest(other.groups).tolist()))
 
 
 def _largest_batches(batches: Labels) -> Labels:

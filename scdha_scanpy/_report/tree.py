@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.markers import Tree, read_tree
 from .._core.layout.dendrogram import dendrogram
+from .._results import keys as _keys
+from .._results.markers import SubtypeTree, read_tree
 from .columns import Columns
 from .groups import MAX_ROWS, Row, group_rows
 from .results import MARKERS, Result, Results
@@ -77,7 +77,9 @@ def draw_tree(adata: AnnData, result: Result, columns: Columns, found: Results) 
     return Drawing([leaves[i] for i in shape.order], lines, splits, cut)
 
 
-def _leaves(tree: Tree, types: list[Row], subtypes: list[Row]) -> tuple[list[Row], list[str]]:
+def _leaves(
+    tree: SubtypeTree, types: list[Row], subtypes: list[Row]
+) -> tuple[list[Row], list[str]]:
     """Each leaf in its type's colour, and its type's label. A subset may have left it no cells."""
     by_type, by_subtype = ({row.name: row for row in rows} for rows in (types, subtypes))
     leaves, labels = [], []

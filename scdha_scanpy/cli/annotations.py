@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .tables import MISSING, find_layout, read_chunks
+from .._input.tables import MISSING, find_layout, read_chunks
 
 
 def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> pd.DataFrame:

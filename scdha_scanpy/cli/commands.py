@@ -1,33 +1,19 @@
-"""What each command computes. All that can be refused is refused before the training."""
+"""What each command computes, and its summary. Refusals come before the training."""
 
 from argparse import Namespace
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-import pandas as pd
 from anndata import AnnData
 
-from .. import pl, tl
-from .._adata import keys as _keys
-from .._adata.expression import open_expression
-from .._adata.groups import MAX_GROUPS
-from .._adata.marker_lists import read_marker_lists
-from .._adata.markers import read_markers
+from .. import tl
+from .._input.groups import MAX_GROUPS
+from .._input.marker_lists import read_marker_lists
+from .._results import keys as _keys
+from .._results.expression import open_expression
 from ..tl._annotate import locate_markers
 from ..tl._pseudotime import root_cells, terminal_cells
 from .empty import without_unassigned
 from .files import read
-
-Figures = dict[str, Callable[..., Any]]
-
-
-@dataclass(frozen=True)
-class Findings:
-    summary: str
-    figures: Figures
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
 def _common(options: Namespace) -> dict[str, Any]:
@@ -50,7 +36,7 @@ def _genes_from(options: Namespace) -> dict[str, Any]:
     return {"layer": options.layer, "use_raw": None, "transform": transform}
 
 
-def cluster(adata: AnnData, options: Namespace) -> Findings:
+def cluster(adata: AnnData, options: Namespace) -> str:
     genes = _genes_from(options)
     if options.markers:
         lists = read_marker_lists(options.markers)
@@ -59,25 +45,20 @@ def cluster(adata: AnnData, options: Namespace) -> Findings:
     tl.dha_cluster(adata, n_clusters=options.n_clusters, **_common(options))
     count, fine = adata.obs[_keys.CLUSTER].nunique(), _keys.fine(_keys.CLUSTER)
     summary = f"in {count:,} cluster(s)"
-    figures: Figures = {"map": partial(pl.dha, color=_keys.CLUSTER), "evidence": pl.dha_cluster}
     if not 2 <= count <= MAX_GROUPS:
-        return Findings(f"{summary}, for which no markers or names can be found", figures)
+        return f"{summary}, for which no markers or names can be found"
     tl.dha_markers(adata, **genes)
-    figures["markers"], tables = pl.dha_markers, {"markers": read_markers(adata)["table"]}
     if fine in adata.obs and count < (subtypes := adata.obs[fine].nunique()) <= MAX_GROUPS:
         tl.dha_markers(adata, fine, key_added=_keys.fine(_keys.MARKERS), **genes)
         summary += f" and {subtypes:,} subtypes"
-    if "tree" in adata.uns[_keys.CLUSTER]:
-        figures["tree"] = pl.dha_tree
     if options.markers:
         tl.dha_annotate(adata, options.markers, **genes)
-        figures["types"] = partial(pl.dha, color=_keys.TYPE)
-        tables["types"] = adata.uns[_keys.TYPE]["clusters"]
-        summary += f"; {(tables['types']['verdict'] == 'named').sum():,} cluster(s) got a name"
-    return Findings(summary, figures, tables)
+        verdicts = adata.uns[_keys.TYPE]["clusters"]["verdict"]
+        summary += f"; {(verdicts == 'named').sum():,} cluster(s) got a name"
+    return summary
 
 
-def classify(adata: AnnData, options: Namespace) -> Findings:
+def classify(adata: AnnData, options: Namespace) -> str:
     reference = read(
         options.reference,
         options.reference_genes_in,
@@ -96,15 +77,14 @@ def classify(adata: AnnData, options: Namespace) -> Findings:
         **reading(options),
         **_common(options),
     )
-    summary, tables = f"with {adata.obs[_keys.LABEL].nunique():,} label(s)", {}
+    summary = f"with {adata.obs[_keys.LABEL].nunique():,} label(s)"
     if len(unknown := adata.uns[_keys.LABEL]["unknown"]):
-        tables["unknown"] = unknown.reset_index(names=_keys.unknown(_keys.LABEL))
         cells = unknown["n_cells"].sum()
         summary += f"; {cells:,} are of {len(unknown):,} type(s) that the reference lacks"
-    return Findings(summary, {"confidence": pl.dha_label_confidence}, tables)
+    return summary
 
 
-def pseudotime(adata: AnnData, options: Namespace) -> Findings:
+def pseudotime(adata: AnnData, options: Namespace) -> str:
     is_root = root_cells(adata, options.root, options.groupby)
     if options.terminals:
         terminal_cells(adata, options.terminals, options.groupby, is_root)
@@ -112,17 +92,13 @@ def pseudotime(adata: AnnData, options: Namespace) -> Findings:
     named = {"groupby": options.groupby, "terminals": options.terminals}
     tl.dha_pseudotime(adata, options.root, **named, **_common(options))
     tl.dha_trends(adata, **_genes_from(options))
-    figures: Figures = {"pseudotime": pl.dha_pseudotime, "trends": pl.dha_trends}
-    if len(ends := adata.uns[_keys.TRENDS]["lineages"]) > 1:
-        figures["fates"] = pl.dha_fates
-    summary = f"on {len(ends)} lineage(s), to {', '.join(map(repr, ends))}"
-    return Findings(summary, figures, {"trends": adata.uns[_keys.TRENDS]["genes"]})
+    ends = adata.uns[_keys.TRENDS]["lineages"]
+    return f"on {len(ends)} lineage(s), to {', '.join(map(repr, ends))}"
 
 
-def tables_of(options: Namespace) -> list[str]:
-    """The tables that a command may write beside that of the cells."""
-    own = {"cluster": "markers", "classify": "unknown", "pseudotime": "trends"}[options.command]
-    return [own, "types"] if options.markers else [own]
-
-
-COMMANDS = {"cluster": cluster, "classify": classify, "pseudotime": pseudotime}
+# Each command's work, and the tools whose figures and tables it saves.
+COMMANDS = {
+    "cluster": (cluster, ["tl.dha_cluster", "tl.dha_markers", "tl.dha_annotate"]),
+    "classify": (classify, ["tl.dha_classify"]),
+    "pseudotime": (pseudotime, ["tl.dha_pseudotime", "tl.dha_trends"]),
+}

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._adata import keys as _keys
-from .._adata.provenance import provenance_of
-from .._adata.source import open_source
+from .._input.source import open_source
+from .._results import keys as _keys
+from .._results.provenance import provenance_of
 
 _UNIT_SAMPLE = 3_000
 

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .tables import Layout, find_layout, read_chunks
+from .._input.tables import Layout, find_layout, read_chunks
 
 # Genes that nearly every vertebrate matrix lists, and cell names that no gene has.
 _GENE = (
@@ -96,7 +96,9 @@ def _typed(annotations: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(annotations.index, dtype=object))
 
 
-def read_expression(path: Path, genes_in: str | None, option: str, notes: list[str]) -> ad.AnnData:
+def read_expression_table(
+    path: Path, genes_in: str | None, option: str, notes: list[str]
+) -> ad.AnnData:
     if path.suffix.lower() != ".gz":
         require_memory(path.stat().st_size, f"Reading {path}", "Convert it to .h5ad.")
     matrix, obs, var = _split(path, find_layout(path))

@@ -7,7 +7,7 @@ import anndata as ad
 import pandas as pd
 
 from .annotations import read_annotations
-from .expression_table import read_expression
+from .expression_table import read_expression_table
 from .on_disk import open_on_disk
 from .tenx import read_h5, read_matrix_market
 
@@ -41,7 +41,7 @@ def read(
 def _read_matrix(path: Path, genes_in: str | None, option: str, notes: list[str]) -> ad.AnnData:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in _TABLES and path.is_file():
-        return read_expression(path, genes_in, option, notes)
+        return read_expression_table(path, genes_in, option, notes)
     if kind == ".mtx" or (path.is_dir() and kind != ".zarr"):
         return read_matrix_market(path)
     if kind not in _CONTAINERS:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,20 +12,12 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
+from .. import pl
+from .._results import keys as _keys
+from .._results.registry import TOOLS
+from .._results.tool import Tool
 from .on_disk import stored_bytes, write_h5ad
 
-_FIGURES = (
-    "map",
-    "types",
-    "tree",
-    "markers",
-    "evidence",
-    "confidence",
-    "pseudotime",
-    "fates",
-    "trends",
-)
 _REPORT = "report.html"
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r\n'])"
 
@@ -34,15 +26,17 @@ def _beside(output: Path, ending: str) -> Path:
     return output.with_name(f"{output.stem}_{ending}")
 
 
-def _all_outputs(output: Path, tables: Iterable[str]) -> list[Path]:
-    endings = [f"{name}.csv" for name in ("cells", *tables)] + [f"{name}.png" for name in _FIGURES]
+def _all_outputs(output: Path, tools: Sequence[Tool]) -> list[Path]:
+    """With every tool's figures, since those of an earlier run would pass for this one's."""
+    endings = ["cells.csv", *(f"{name}.csv" for tool in tools for name in tool.tables)]
+    endings += [f"{name}.png" for tool in TOOLS.values() for name in tool.figures]
     return [output, *(_beside(output, ending) for ending in (_REPORT, *endings))]
 
 
-def check_outputs(output: Path, tables: Iterable[str], inputs: list[Path], force: bool) -> None:
+def check_outputs(output: Path, tools: Sequence[Tool], inputs: list[Path], force: bool) -> None:
     if output.suffix.lower() != ".h5ad":
         raise ValueError(f"--output must name an .h5ad file, such as {output / 'result.h5ad'}.")
-    for path in _all_outputs(output, tables):
+    for path in _all_outputs(output, tools):
         for source in filter(Path.exists, inputs):
             inside = source.suffix == ".zarr" and path.resolve().is_relative_to(source.resolve())
             if inside or (path.exists() and path.samefile(source)):
@@ -111,36 +105,38 @@ class Draft:
     path: Path  # of the .h5ad, in a folder of its own
     written: list[Path] = field(default_factory=list)  # where the files went in the end
 
-    def add_figures(self, adata: AnnData, figures: Mapping[str, Callable[..., Any]]) -> None:
-        for name, draw in figures.items():
-            import matplotlib.pyplot as plt
+    def add_figures(self, adata: AnnData, tool: Tool) -> None:
+        for name, wanted in tool.figures.items():
+            if wanted.when(adata.uns[tool.key]):
+                import matplotlib.pyplot as plt
 
-            figure = draw(adata, return_fig=True)
-            figure.savefig(_beside(self.path, f"{name}.png"), dpi=150, bbox_inches="tight")
-            plt.close(figure)
+                figure = getattr(pl, wanted.plot)(adata, **wanted.options, return_fig=True)
+                figure.savefig(_beside(self.path, f"{name}.png"), dpi=150, bbox_inches="tight")
+                plt.close(figure)
 
     def add_report(self, adata: AnnData, **options: Any) -> None:
         from .._report import report
 
         report(adata, _beside(self.path, _REPORT), **options)
 
-    def add_tables(self, tables: Mapping[str, pd.DataFrame]) -> None:
-        for name, table in tables.items():
-            _write_table(table, _beside(self.path, f"{name}.csv"))
+    def add_tables(self, adata: AnnData, tool: Tool) -> None:
+        for name, read in tool.tables.items():
+            if (table := read(adata.uns[tool.key])) is not None:
+                _write_table(table, _beside(self.path, f"{name}.csv"))
 
     def add_cells(self, adata: AnnData) -> None:
-        self.add_tables({"cells": cell_table(adata)})
+        _write_table(cell_table(adata), _beside(self.path, "cells.csv"))
         write_h5ad(adata, self.path)
 
 
 @contextmanager
-def draft_outputs(output: Path, tables: Iterable[str] = ()) -> Iterator[Draft]:
+def draft_outputs(output: Path, tools: Sequence[Tool] = ()) -> Iterator[Draft]:
     """The files added to the draft are moved beside `output` once all of them are complete."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=output.parent, prefix=".scdha") as folder:
             yield (draft := Draft(Path(folder, output.name)))
-            for path in reversed(_all_outputs(output, tables)):
+            for path in reversed(_all_outputs(output, tools)):
                 if Path(folder, path.name).exists():
                     draft.written.insert(0, Path(folder, path.name).replace(path))
                 else:

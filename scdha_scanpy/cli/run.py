@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from anndata import AnnData
 
-from .._adata.provenance import results
 from .._core.compute import runtime
 from .._report.results import read_results
-from .commands import COMMANDS, reading, tables_of
+from .._results.provenance import results
+from .._results.registry import TOOLS
+from .commands import COMMANDS, reading
 from .empty import filled_rows, put_back, some_cells
 from .files import read
 from .outputs import check_outputs, check_room, draft_outputs
@@ -24,8 +25,9 @@ _HERE = Path(__file__).parent
 
 def run(options: Namespace) -> None:
     inputs = [options.input, options.obs, options.reference, options.reference_obs, options.markers]
-    tables = tables_of(options)
-    check_outputs(options.output, tables, [path for path in inputs if path], options.force)
+    work, names = COMMANDS[options.command]
+    tools = [TOOLS[name] for name in names]
+    check_outputs(options.output, tools, [path for path in inputs if path], options.force)
     with runtime.options(threads=options.threads, bars=not options.quiet, messages=False):
         notes: list[str] = []
         whole = _read_input(options, notes)
@@ -37,20 +39,22 @@ def run(options: Namespace) -> None:
                 raise ValueError(f"The cell {name!r} is empty, so it has no place. Name another.")
         earlier = dict(adata.uns)
         with _noting_warnings(notes):
-            findings = COMMANDS[options.command](adata, options)
+            summary = work(adata, options)
         new = [name for name in results(adata) if adata.uns[name] is not earlier.get(name)]
         notes = _record(adata, new, notes, empty)
 
-        with draft_outputs(options.output, tables) as draft:
-            draft.add_figures(adata, {} if options.no_figures else findings.figures)
+        with draft_outputs(options.output, tools) as draft:
+            for tool in (tool for tool in tools if tool.key in new):
+                draft.add_tables(adata, tool)
+                if not options.no_figures:
+                    draft.add_figures(adata, tool)
             if not options.no_report:
                 draft.add_report(_reportable(adata, new), title=options.input.resolve().name)
-            draft.add_tables(findings.tables)
             if empty:
                 put_back(whole, adata, rows, new)
             draft.add_cells(whole)
     print(*draft.written, sep="\n")
-    for line in () if options.quiet else (f"{len(rows):,} cells {findings.summary}.", *notes):
+    for line in () if options.quiet else (f"{len(rows):,} cells {summary}.", *notes):
         print("scdha:", *line.split(), file=sys.stderr)
 
 

@@ -7,8 +7,8 @@ import h5py
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.features import gene_names
+from .._input.features import gene_names
+from .._results import keys as _keys
 from .on_disk import write_element
 
 

@@ -14,7 +14,7 @@ import scipy.io
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .tables import open_text
+from .._input.tables import open_text
 
 _MATRIX = r"matrix|counts?"
 _GENES = r"features?|genes?"

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
+from .._results import keys as _keys
 from ._figure import Drawn, categories, escape, finish, get_axes, name_ticks, require
 
 if TYPE_CHECKING:

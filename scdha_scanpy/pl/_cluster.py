@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.fields import read_uns
-from .._adata.groups import follow, read_grouping
-from .._adata.markers import read_tree
-from .._adata.provenance import provenance_of
+from .._input.fields import read_uns
+from .._input.groups import follow, read_grouping
+from .._results import keys as _keys
+from .._results.markers import read_tree
+from .._results.provenance import provenance_of
 from ._figure import Drawn, finish, get_axes, name_ticks, require_current
 
 if TYPE_CHECKING:

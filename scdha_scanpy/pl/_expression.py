@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._adata.expression import open_expression
-from .._adata.fields import loaded, suggest
-from .._adata.source import gene_names
 from .._core.expression.gene_stats import log_values
+from .._input.fields import loaded, suggest
+from .._input.source import gene_names
+from .._results.expression import open_expression
 from ._figure import shorten
 
 
@@ -32,7 +32,7 @@ def gene_labels(adata: AnnData, genes: Iterable[str], gene_symbols: str | None) 
     return [shorten(symbols.get(gene) or gene) for gene in genes]
 
 
-def read_expression(
+def read_genes(
     adata: AnnData, genes: Sequence[str], layer: str | None, use_raw: bool | None
 ) -> np.ndarray:
     """Cells by `genes`. Logs are taken as they are; other units are scaled to depth and logged."""

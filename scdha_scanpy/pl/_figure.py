@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.fields import loaded, read_column, read_uns, suggest
-from .._adata.marker_lists import UNKNOWN
-from .._adata.provenance import current
+from .._input.fields import loaded, read_column, read_uns, suggest
+from .._input.marker_lists import UNKNOWN
+from .._results import keys as _keys
+from .._results.provenance import current
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

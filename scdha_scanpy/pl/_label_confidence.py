@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
+from .._results import keys as _keys
 from ._figure import Drawn, categories, escape, finish, get_axes, name_ticks, require
 
 if TYPE_CHECKING:

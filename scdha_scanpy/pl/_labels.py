@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._core.neighbors.graph import medoid
 from ._figure import escape, shorten
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
     style["path_effects"] = [withStroke(linewidth=2, foreground="white")]
     taken = np.empty((0, 2, 2))  # the centre and the half sides of each label so far
     for code, group in zip(present, groups, strict=True):
-        anchor = _medoid(group)
+        anchor = medoid(group)
         text = escape(shorten(names[code]))
         trial = Text(text=text, figure=ax.figure, **style)
         half = np.array(trial.get_window_extent().size) * points / 2 + _MARGIN
@@ -76,8 +77,3 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
             in_layout=False,
             **style,
         )
-
-
-def _medoid(spots: np.ndarray) -> np.ndarray:
-    """A cell in the midst of the group. The median of two islands may lie between them."""
-    return spots[np.linalg.norm(spots[:, None] - spots, axis=2).sum(axis=1).argmin()]

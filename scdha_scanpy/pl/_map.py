@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import as_names, map_id, projected_spaces, read_obsm
-from .._adata.fields import one_of, read_column, read_uns, suggest, whole_number
-from .._adata.provenance import current
 from .._core.compute.sampling import sample_rows
-from ._expression import known_genes, read_expression
+from .._input.fields import one_of, read_column, read_uns, suggest, whole_number
+from .._results import keys as _keys
+from .._results.embedding import as_names, map_id, projected_spaces, read_obsm
+from .._results.provenance import current
+from ._expression import known_genes, read_genes
 from ._figure import (
     MISSING_COLOR,
     Drawn,
@@ -216,7 +216,7 @@ def read_colors(
         raise KeyError(f"{gene!r} is neither a column of adata.obs nor a gene. {near}")
     found: dict[str, np.ndarray] = {}
     if genes:
-        found.update(zip(genes, read_expression(adata, genes, layer, use_raw).T, strict=True))
+        found.update(zip(genes, read_genes(adata, genes, layer, use_raw).T, strict=True))
     for name in set(names).difference(genes):
         if (column := read_column(adata, name)).dtype.kind in "iuf":
             found[name] = column.to_numpy(float, na_value=np.nan)

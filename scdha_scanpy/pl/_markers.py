@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import in_groups
-from .._adata.fields import whole_number
-from .._adata.groups import Groups, read_grouping
-from .._adata.markers import read_markers, read_tree, tree_key
 from .._core.layout.dendrogram import dendrogram
+from .._input.fields import whole_number
+from .._input.groups import Groups, read_grouping
+from .._results import keys as _keys
+from .._results.embedding import in_groups
+from .._results.markers import read_markers, read_tree, tree_key
 from ._expression import gene_labels
 from ._figure import (
     MISSING_COLOR,

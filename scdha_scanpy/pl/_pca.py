@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.fields import whole_number
+from .._input.fields import whole_number
+from .._results import keys as _keys
 from ._figure import Drawn, finish, get_panels
 from ._scatter3d import read_reduction, scatter3d
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import as_names
-from .._adata.fields import read_column, suggest
-from .._adata.lineages import TOOL, Stored, read_lineages, read_times
 from .._core.trajectory.curves import branch_lines
+from .._input.fields import read_column, suggest
+from .._results import keys as _keys
+from .._results.embedding import as_names
+from .._results.lineages import TOOL, Stored, read_lineages, read_times
 from ._figure import (
     Drawn,
     categories,

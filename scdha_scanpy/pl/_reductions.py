@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.fields import one_of
+from .._input.fields import one_of
+from .._results import keys as _keys
 from ._figure import Drawn, escape, finish, get_axes, palette, require_current
 
 if TYPE_CHECKING:

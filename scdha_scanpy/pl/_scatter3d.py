@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.fields import read_column
-from .._adata.provenance import current, provenance_of
+from .._input.fields import read_column
+from .._results import keys as _keys
+from .._results.provenance import current, provenance_of
 from ._figure import categories, escape, get_axes, legend, require
 from ._map import drawn_rows
 

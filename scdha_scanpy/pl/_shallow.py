@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.dense import DenseRows
-from .._adata.fields import read_layer, whole_number
-from .._adata.genes import positions_in
 from .._core.compute.sampling import stratified
 from .._core.waveforms.rows import unit_range
 from .._core.waveforms.shallow import MODEL_FORMAT, Autoencoder
+from .._input.dense import DenseRows
+from .._input.fields import read_layer, whole_number
+from .._input.genes import positions_in
+from .._results import keys as _keys
 from ._figure import Drawn, categories, escape, finish, get_axes, get_panels, require
 from ._scatter3d import read_reduction, scatter3d
 from ._waveforms import time_axis

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.fields import whole_number
+from .._input.fields import whole_number
+from .._results import keys as _keys
 from ._figure import Drawn, escape, finish, get_axes, palette, require
 
 if TYPE_CHECKING:

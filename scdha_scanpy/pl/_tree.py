@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.groups import Groups, read_grouping
-from .._adata.marker_lists import UNKNOWN
-from .._adata.markers import Tree, names_of, read_tree
 from .._core.layout.dendrogram import Dendrogram, dendrogram
+from .._input.groups import Groups, read_grouping
+from .._input.marker_lists import UNKNOWN
+from .._results import keys as _keys
+from .._results.markers import SubtypeTree, names_of, read_tree
 from ._expression import gene_labels
 from ._figure import (
     MISSING_COLOR,
@@ -136,7 +136,7 @@ def with_name(group: str, name: str | None) -> str:
     return f"{group}: {name}" if name and name != group else group
 
 
-def _leaf_labels(adata: AnnData, key: str, tree: Tree) -> tuple[np.ndarray, np.ndarray]:
+def _leaf_labels(adata: AnnData, key: str, tree: SubtypeTree) -> tuple[np.ndarray, np.ndarray]:
     """The text for each leaf and for its type, which takes a name that all its leaves have."""
     named = type_names(adata, tree.cells, _keys.fine(key))
     subtypes, types = tree.subtypes.copy(), tree.types.copy()
@@ -151,7 +151,7 @@ def _leaf_labels(adata: AnnData, key: str, tree: Tree) -> tuple[np.ndarray, np.n
 
 def _draw_branches(
     ax: Axes,
-    tree: Tree,
+    tree: SubtypeTree,
     shape: Dendrogram,
     step: float,
     colors: np.ndarray,
@@ -172,7 +172,7 @@ def _draw_branches(
     ax.add_collection(LineCollection(lines, colors=shades, linewidths=1.1), autolim=False)
 
 
-def _draw_support(ax: Axes, tree: Tree, shape: Dendrogram, step: float) -> None:
+def _draw_support(ax: Axes, tree: SubtypeTree, shape: Dendrogram, step: float) -> None:
     joins, left = slice(len(tree.subtypes), None), np.ones(len(tree.support), bool)
     for least, shade, label in _SUPPORT:
         now = left & (tree.support >= least)

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import as_names
-from .._adata.lineages import TOOL, read_times
-from ._expression import read_expression
+from .._results import keys as _keys
+from .._results.embedding import as_names
+from .._results.lineages import TOOL, read_times
+from ._expression import read_genes
 from ._figure import (
     Drawn,
     categories,
@@ -89,7 +89,7 @@ def dha_trends(
         raise ValueError("`genes` is empty. Name at least one gene.")
     codes, names, colors = categories(adata, _keys.branch(key))
     known = np.isfinite(times)
-    values = read_expression(adata, genes, layer, use_raw)[known]
+    values = read_genes(adata, genes, layer, use_raw)[known]
     times, codes = times[known], codes[known]
     table = pd.DataFrame(np.column_stack([times, values]))
     curves = {

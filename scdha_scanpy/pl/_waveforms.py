@@ -10,9 +10,9 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._adata.dense import DenseRows
-from .._adata.fields import read_layer, whole_number
 from .._core.compute.sampling import sample_rows
+from .._input.dense import DenseRows
+from .._input.fields import read_layer, whole_number
 from ._figure import Drawn, categories, escape, finish, get_panels, legend, require, require_rows
 
 if TYPE_CHECKING:

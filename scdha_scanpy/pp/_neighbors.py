@@ -3,14 +3,14 @@
 from anndata import AnnData
 from scipy import sparse
 
-from .._adata import keys as _keys
-from .._adata.embedding import read_embedding
-from .._adata.fields import whole_number
-from .._adata.provenance import claim
 from .._core.compute.memory import require_memory
 from .._core.compute.runtime import one_thread, pick_device
 from .._core.neighbors.graph import fuzzy_graph, neighbor_matrix
 from .._core.neighbors.search import nearest
+from .._input.fields import whole_number
+from .._results import keys as _keys
+from .._results.embedding import read_embedding
+from .._results.provenance import claim
 
 
 def dha_neighbors(
@@ -53,8 +53,9 @@ def dha_neighbors(
     >>> adata.obsp["distances"].nnz // adata.n_obs
     14
     """
-    key, distances_key, graph_key = _keys.neighbors(key_added)
-    target = claim(adata, "pp.dha_neighbors", key, copy, obsp=[distances_key, graph_key])
+    key = _keys.NEIGHBORS if key_added is None else key_added
+    distances_key, graph_key = _keys.graphs(key)
+    target = claim(adata, "pp.dha_neighbors", key, copy)
     n_neighbors = min(whole_number("n_neighbors", n_neighbors, 2), adata.n_obs)
     if adata.n_obs < 2:
         raise ValueError("The AnnData has one cell, and a graph needs at least 2.")

@@ -2,12 +2,12 @@
 
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.layer import ShownLayer
-from .._adata.provenance import claim
-from .._adata.source import open_source
 from .._core.compute.memory import require_memory
 from .._core.embed.settings import DEFAULT
+from .._input.source import open_source
+from .._results import keys as _keys
+from .._results.layer import ShownLayer
+from .._results.provenance import claim
 
 
 def dha_normalize(
@@ -47,8 +47,7 @@ def dha_normalize(
     >>> float(adata.layers["dha"].max())
     1.0
     """
-    uns = [_keys.normalization(key_added)]
-    target = claim(adata, "pp.dha_normalize", key_added, copy, uns=uns, layers=[key_added])
+    target = claim(adata, "pp.dha_normalize", key_added, copy)
     if layer == key_added:
         raise ValueError(f"The result would overwrite layers[{layer!r}]. Pass another `key_added`.")
     source = open_source(

@@ -2,12 +2,12 @@
 
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.dense import DenseRows
-from .._adata.fields import read_layer
-from .._adata.provenance import claim
 from .._core.compute.memory import require_memory
 from .._core.waveforms.rows import zscore
+from .._input.dense import DenseRows
+from .._input.fields import read_layer
+from .._results import keys as _keys
+from .._results.provenance import claim
 
 
 def zscore_rows(
@@ -50,7 +50,7 @@ def zscore_rows(
     >>> adata.layers["zscore"].tolist()
     [[-1.0, 1.0], [1.0, -1.0]]
     """
-    target = claim(adata, "pp.zscore_rows", key_added, copy, layers=[key_added])
+    target = claim(adata, "pp.zscore_rows", key_added, copy)
     rows = DenseRows(read_layer(adata, layer))
     require_memory(
         4 * adata.n_obs * adata.n_vars, "A layer of z-scores", "Select fewer variables or rows."

@@ -10,15 +10,15 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from .._adata import keys as _keys
-from .._adata.expression import open_expression
-from .._adata.genes import match_genes, name_kinds
-from .._adata.groups import groups_to_compare
-from .._adata.marker_lists import LAYOUTS, UNKNOWN, Markers, read_marker_lists
-from .._adata.provenance import claim
-from .._adata.source import Source
 from .._core.expression import annotate as core
 from .._core.expression.gene_stats import column_sums, group_stats
+from .._input.genes import match_genes, name_kinds
+from .._input.groups import groups_to_compare
+from .._input.marker_lists import LAYOUTS, UNKNOWN, Markers, read_marker_lists
+from .._input.source import Source
+from .._results import keys as _keys
+from .._results.expression import open_expression
+from .._results.provenance import claim
 
 _ON = 0.5  # the level from which a gene is named as evidence
 _NAMED_GENES = 10  # in a message or a cell of a table
@@ -78,7 +78,7 @@ def dha_annotate(
     >>> list(table.loc[["CD19+ B", "CD56+ NK", "Dendritic"], "type"])
     ['B', 'NK', 'Unknown']
     """
-    target = claim(adata, "tl.dha_annotate", key_added, copy, obs=[key_added])
+    target = claim(adata, "tl.dha_annotate", key_added, copy)
     if not isinstance(min_score, Real) or not 0 < min_score <= 1:
         raise ValueError(f"`min_score` must be above 0 and at most 1, not {min_score!r}.")
     if groupby == key_added:

@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import (
-    Restriction,
-    read_embedding,
-    restricted_rows,
-    restriction_params,
-)
-from .._adata.fields import (
+from .._core.cluster import grow
+from .._core.cluster import labels as core
+from .._core.cluster.partition import partition, split_strengths, subtype_tree
+from .._core.compute.runtime import info, one_thread, pick_device
+from .._core.embed.settings import settings_for
+from .._core.expression.cells import shuffled
+from .._input.fields import (
     Seed,
     as_seed,
     one_of,
@@ -19,14 +18,15 @@ from .._adata.fields import (
     read_uns,
     whole_number,
 )
-from .._adata.hashes import row_tags
-from .._adata.provenance import claim, fingerprint, results
-from .._core.cluster import grow
-from .._core.cluster import labels as core
-from .._core.cluster.partition import partition, split_strengths, subtype_tree
-from .._core.compute.runtime import info, one_thread, pick_device
-from .._core.embed.settings import settings_for
-from .._core.expression.cells import shuffled
+from .._results import keys as _keys
+from .._results.embedding import (
+    Restriction,
+    read_embedding,
+    restricted_rows,
+    restriction_params,
+)
+from .._results.hashes import row_tags
+from .._results.provenance import claim, fingerprint, results
 
 MAX_CLUSTERS = 2_000
 
@@ -91,8 +91,7 @@ def dha_cluster(
     """
     restricted = restrict_to is not None
     key = _keys.clusters(restricted) if key_added is None else key_added
-    columns = [key, _keys.confidence(key), _keys.fine(key)]
-    target = claim(adata, "tl.dha_cluster", key, copy, obs=columns)
+    target = claim(adata, "tl.dha_cluster", key, copy)
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)

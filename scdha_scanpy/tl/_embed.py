@@ -7,22 +7,21 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.batches import BatchKey
-from .._adata.fields import Mask, Seed, as_seed, read_uns
-from .._adata.layer import ShownLayer
-from .._adata.provenance import claim
-from .._adata.selection import (
+from .._core.compute.runtime import meanwhile, one_thread, pick_device
+from .._core.embed.settings import Settings
+from .._input.batches import BatchKey
+from .._input.fields import Mask, Seed, as_seed, read_uns
+from .._input.source import Source, refuse_flat
+from .._results import keys as _keys
+from .._results.layer import ShownLayer
+from .._results.provenance import claim
+from .._results.selection import (
     Selection,
     inputs_digest,
     open_for_fit,
     select,
-    selection_fields,
     with_rows,
 )
-from .._adata.source import Source, refuse_flat
-from .._core.compute.runtime import meanwhile, one_thread, pick_device
-from .._core.embed.settings import Settings
 
 
 def dha_embed(
@@ -97,13 +96,12 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
-    from .._adata import kept_cells
-    from .._adata.model import pack
     from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
+    from .._results import kept_cells
+    from .._results.model import pack
 
     latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
-    fields = {"uns": [key_added, filter_key], "obsm": [latent_key], **selection_fields(key_added)}
-    target = claim(adata, "tl.dha_embed", key_added, copy, **fields)
+    target = claim(adata, "tl.dha_embed", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
     reading = {
         "layer": layer,

@@ -2,13 +2,13 @@
 
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.batches import BatchKey
-from .._adata.fields import Mask, Seed, as_seed, whole_number
-from .._adata.layer import ShownLayer
-from .._adata.provenance import claim
-from .._adata.selection import inputs_digest, open_for_fit, select, selection_fields
 from .._core.compute.runtime import one_thread, pick_device
+from .._input.batches import BatchKey
+from .._input.fields import Mask, Seed, as_seed, whole_number
+from .._results import keys as _keys
+from .._results.layer import ShownLayer
+from .._results.provenance import claim
+from .._results.selection import inputs_digest, open_for_fit, select
 
 
 def dha_filter(
@@ -64,8 +64,7 @@ def dha_filter(
     >>> int(adata.var["dha_selected"].sum())
     200
     """
-    uns = [_keys.gene_filter(key_added)]
-    target = claim(adata, "tl.dha_filter", key_added, copy, uns=uns, **selection_fields(key_added))
+    target = claim(adata, "tl.dha_filter", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
     if n_top_genes is not None:
         whole_number("n_top_genes", n_top_genes, 2)

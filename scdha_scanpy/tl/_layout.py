@@ -2,13 +2,13 @@
 
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import read_embedding
-from .._adata.fields import Seed, as_seed, one_of
-from .._adata.provenance import claim
-from .._adata.selection import MIN_CELLS
 from .._core.compute.runtime import one_thread, pick_device
 from .._core.expression.cells import shuffled
+from .._input.fields import Seed, as_seed, one_of
+from .._results import keys as _keys
+from .._results.embedding import read_embedding
+from .._results.provenance import claim
+from .._results.selection import MIN_CELLS
 
 
 def dha_layout(
@@ -57,7 +57,7 @@ def dha_layout(
     """
     from .._core.layout.fit import RECIPES, lay_out
 
-    target = claim(adata, "tl.dha_layout", key_added, copy, obsm=[_keys.obsm(key_added)])
+    target = claim(adata, "tl.dha_layout", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     if preset is None:

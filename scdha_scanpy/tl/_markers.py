@@ -9,17 +9,17 @@ import pandas as pd
 from anndata import AnnData
 from anndata.utils import make_index_unique
 
-from .._adata import keys as _keys
-from .._adata.expression import open_expression
-from .._adata.fields import Mask, masked_columns
-from .._adata.groups import Groups, groups_to_compare
-from .._adata.markers import Tree, read_tree, tree_key
-from .._adata.provenance import claim
-from .._adata.source import Source, gene_names
 from .._core.compute.memory import require_memory
 from .._core.expression import markers as core
 from .._core.expression.gene_stats import GroupStats, group_stats, log_values
 from .._core.layout.dendrogram import dendrogram
+from .._input.fields import Mask, masked_columns
+from .._input.groups import Groups, groups_to_compare
+from .._input.source import Source, gene_names
+from .._results import keys as _keys
+from .._results.expression import open_expression
+from .._results.markers import SubtypeTree, read_tree, tree_key
+from .._results.provenance import claim
 
 _TABLE_GENES, _SPLIT_GENES = 50, 10
 _ENTRY_BYTES = 110  # at the peak, for one gene in one group
@@ -117,7 +117,7 @@ def _ranked_columns(
     return columns[masked]
 
 
-def _parts(groups: Groups, tree: Tree | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _parts(groups: Groups, tree: SubtypeTree | None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cut the groups by the tree's leaves: each cell's part, and each part's group and leaf.
 
     A grouping that runs across the tree, such as donors, would multiply the parts, and stays whole.

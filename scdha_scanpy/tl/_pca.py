@@ -2,11 +2,11 @@
 
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.dense import DenseRows, count_or_share, input_params
-from .._adata.fields import Mask, Seed, as_seed, masked_columns, read_layer
-from .._adata.provenance import claim
 from .._core.waveforms.components import fit_pca
+from .._input.dense import DenseRows, count_or_share, input_params
+from .._input.fields import Mask, Seed, as_seed, masked_columns, read_layer
+from .._results import keys as _keys
+from .._results.provenance import claim
 
 
 def pca_embed(
@@ -60,7 +60,7 @@ def pca_embed(
     >>> adata.obsm["X_pcs"].shape
     (200, 2)
     """
-    target = claim(adata, "tl.pca_embed", key_added, copy, obsm=[_keys.obsm(key_added)])
+    target = claim(adata, "tl.pca_embed", key_added, copy)
     n_comps, seed = count_or_share(n_comps), as_seed(rng)
     rows = DenseRows(read_layer(adata, layer), masked_columns(adata, mask_var))
     fitted = fit_pca(rows.sample(seed), n_comps, seed)

@@ -6,8 +6,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.embedding import (
+from .._core.compute.runtime import info, notice, one_thread, pick_device
+from .._core.expression.cells import shuffled
+from .._core.trajectory.ends import MOST_ENDS
+from .._core.trajectory.lineages import Lineages, trace
+from .._input.fields import Seed, as_seed, read_column, suggest
+from .._results import keys as _keys
+from .._results.embedding import (
     Restriction,
     as_names,
     in_groups,
@@ -15,13 +20,8 @@ from .._adata.embedding import (
     restricted_rows,
     restriction_params,
 )
-from .._adata.fields import Seed, as_seed, read_column, suggest
-from .._adata.provenance import claim
-from .._adata.selection import MIN_CELLS
-from .._core.compute.runtime import info, notice, one_thread, pick_device
-from .._core.expression.cells import shuffled
-from .._core.trajectory.ends import MOST_ENDS
-from .._core.trajectory.lineages import Lineages, trace
+from .._results.provenance import claim
+from .._results.selection import MIN_CELLS
 
 _TRUNK = "trunk"
 _LISTED = 3  # end states that the name of a shared branch spells out
@@ -87,9 +87,7 @@ def dha_pseudotime(
     [0.0, 1.0]
     """
     branch_key, fates_key = _keys.branch(key_added), _keys.fates(key_added)
-    target = claim(
-        adata, "tl.dha_pseudotime", key_added, copy, obs=[key_added, branch_key], obsm=[fates_key]
-    )
+    target = claim(adata, "tl.dha_pseudotime", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)

@@ -10,9 +10,14 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import tl
-from .._adata import keys as _keys
-from .._adata.dense import DenseRows, count_or_share, input_params
-from .._adata.fields import (
+from .._core.compute.runtime import info, progress
+from .._core.compute.sampling import sample_rows
+from .._core.waveforms.components import Components, fit_pca
+from .._core.waveforms.shallow import SCHEDULES, fit_shallow
+from .._core.waveforms.splits import holdout
+from .._core.waveforms.tune_knn import score_knn
+from .._input.dense import DenseRows, count_or_share, input_params
+from .._input.fields import (
     Mask,
     masked_columns,
     read_column,
@@ -20,14 +25,9 @@ from .._adata.fields import (
     suggest,
     whole_number,
 )
-from .._adata.matrix import Matrix
-from .._adata.provenance import claim
-from .._core.compute.runtime import info, progress
-from .._core.compute.sampling import sample_rows
-from .._core.waveforms.components import Components, fit_pca
-from .._core.waveforms.shallow import SCHEDULES, fit_shallow
-from .._core.waveforms.splits import holdout
-from .._core.waveforms.tune_knn import score_knn
+from .._input.matrix import Matrix
+from .._results import keys as _keys
+from .._results.provenance import claim
 
 _BUILT_IN = ("unreduced", "pca", "shallow", "dha")
 _SMALLER = "Lower `max_cells` or pass `mask_var`."

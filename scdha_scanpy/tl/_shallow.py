@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.dense import DenseRows, input_params
-from .._adata.fields import (
+from .._core.waveforms.shallow import MODEL_FORMAT, SCHEDULES, fit_shallow
+from .._input.dense import DenseRows, input_params
+from .._input.fields import (
     Mask,
     Seed,
     as_seed,
@@ -19,8 +19,8 @@ from .._adata.fields import (
     read_layer,
     whole_number,
 )
-from .._adata.provenance import claim
-from .._core.waveforms.shallow import MODEL_FORMAT, SCHEDULES, fit_shallow
+from .._results import keys as _keys
+from .._results.provenance import claim
 
 
 def shallow_embed(
@@ -86,7 +86,7 @@ def shallow_embed(
     >>> adata.obsm["X_shallow"].shape
     (100, 3)
     """
-    target = claim(adata, "tl.shallow_embed", key_added, copy, obsm=[_keys.obsm(key_added)])
+    target = claim(adata, "tl.shallow_embed", key_added, copy)
     one_of("preset", preset, SCHEDULES)
     n_comps, seed = whole_number("n_comps", n_comps), as_seed(rng)
     counts = {"n_starts": n_starts, "epochs": epochs, "batch_size": batch_size}

@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._adata import keys as _keys
-from .._adata.expression import open_expression
-from .._adata.lineages import read_lineages
-from .._adata.provenance import claim
-from .._adata.source import gene_names
 from .._core.compute.runtime import one_thread
 from .._core.expression.gene_stats import group_stats, log_values
 from .._core.expression.markers import best_genes
 from .._core.trajectory.trends import Stretches, along, between
+from .._input.source import gene_names
+from .._results import keys as _keys
+from .._results.expression import open_expression
+from .._results.lineages import read_lineages
+from .._results.provenance import claim
 
 
 def dha_trends(

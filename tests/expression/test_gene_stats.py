@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from planted import counts
 from scipy import sparse
 
-from scdha_scanpy._adata.matrix import Matrix
 from scdha_scanpy._core.expression.gene_stats import (
     add_up,
     block_sums,
@@ -18,6 +17,7 @@ from scdha_scanpy._core.expression.gene_stats import (
     log_values,
 )
 from scdha_scanpy._core.expression.normalize import Scaling
+from scdha_scanpy._input.matrix import Matrix
 
 
 def assert_describes(stats, dense, groups):

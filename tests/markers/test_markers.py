@@ -8,7 +8,7 @@ from planted import counts
 from scipy import sparse, stats
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata.markers import read_markers
+from scdha_scanpy._results.markers import read_markers
 
 KEY = {"key": "dha_markers"}
 

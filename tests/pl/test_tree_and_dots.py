@@ -6,8 +6,8 @@ from planted import blobs, counts
 from scipy.cluster import hierarchy
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata.markers import read_tree
 from scdha_scanpy._core.layout.dendrogram import dendrogram
+from scdha_scanpy._results.markers import read_tree
 
 
 def with_tree(adata, linkage, types):

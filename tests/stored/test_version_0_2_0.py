@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata.provenance import is_current, results
+from scdha_scanpy._results.provenance import is_current, results
 
 FOLDER = Path(__file__).parent
 PLOTS = {

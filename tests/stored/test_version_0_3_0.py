@@ -9,7 +9,7 @@ import scanpy as sc
 from test_version_0_2_0 import PLOTS, drawn
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata.provenance import is_current, results
+from scdha_scanpy._results.provenance import is_current, results
 
 FOLDER = Path(__file__).parent
 NEW_PLOTS = {"dha_markers": {}, "dha_tree": {}, "dha_fates": {}, "dha_trends": {}}

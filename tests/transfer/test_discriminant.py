@@ -7,11 +7,11 @@ from scipy.stats import multivariate_normal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NearestCentroid
 
-from scdha_scanpy._adata.hashes import row_tags
-from scdha_scanpy._adata.kept_cells import KeptCells, labelled
 from scdha_scanpy._core.expression.normalize import Scaling
 from scdha_scanpy._core.transfer import keep
 from scdha_scanpy._core.transfer.discriminant import Metric, fit_metric, fit_temperature
+from scdha_scanpy._results.hashes import row_tags
+from scdha_scanpy._results.kept_cells import KeptCells, labelled
 
 
 def test_the_scores_are_those_of_gaussians_with_the_metrics_covariance():

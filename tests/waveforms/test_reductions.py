@@ -16,8 +16,8 @@ from sklearn.preprocessing import minmax_scale
 from spikes import simulate_spikes
 
 import scdha_scanpy as sd
-from scdha_scanpy._adata import dense as _dense
 from scdha_scanpy._core.waveforms import shallow
+from scdha_scanpy._input import dense as _dense
 
 CALLS = {
     "zscore": (sd.pp.zscore_rows, lambda a, key: a.layers[key]),

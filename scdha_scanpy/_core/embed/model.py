@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from ..expression.cells import Reader, Rows
+from ..compute.rows import Rows
+from ..expression.cells import Reader
 from .align import Shift, apply_shifts, fit_shift, fit_shifts
 from .components import fit_components
 from .settings import Settings

@@ -3,32 +3,19 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..compute.rows import Rows
 from ..compute.runtime import parallel, spans
 from ..compute.stacking import RowStack, slice_rows, stack_rows
 from .gene_stats import GeneStats, block_sums, gene_stats
 from .normalize import Scaling, normalize, take_columns
 
 _BLOCK = 512
-
-
-class Rows(Protocol):
-    shape: tuple[int, int]
-
-    def rows(self, index: np.ndarray) -> sparse.csr_array: ...
-
-    def map(
-        self, work: Callable[[sparse.csr_array, slice], Any], label: str | None = None
-    ) -> Iterator[tuple[slice, Any]]: ...
-
-    def stack(
-        self, work: Callable[[sparse.csr_array, slice], np.ndarray], label: str | None = None
-    ) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,14 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
 from ..compute.memory import require_memory
+from ..compute.rows import Rows
 from .normalize import Scaling, normalize
-
-if TYPE_CHECKING:
-    from .cells import Rows
 
 MEAN_FLOOR = 0.01  # keeps a gene seen in a handful of cells from looking highly variable
 _TREND_GENES = 101

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
 from ..compute.runtime import parallel, spans
 from ..compute.stacking import slice_rows, stack_rows
@@ -101,3 +102,8 @@ def leiden(graph: sparse.csr_array, resolution: float, seed: int) -> np.ndarray:
         finally:
             igraph.set_random_number_generator(random)
     return np.array(found.membership)
+
+
+def medoid(points: np.ndarray) -> np.ndarray:
+    """The point nearest to all others. Unlike a median, it cannot lie between two islands."""
+    return points[cdist(points, points).sum(axis=1).argmin()]

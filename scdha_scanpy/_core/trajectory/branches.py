@@ -12,7 +12,7 @@ Clade = frozenset[int]
 
 
 @dataclass(frozen=True)
-class Tree:
+class Branches:
     """The trunk comes first, a parent before its children, and the ends last, in their order."""
 
     parents: np.ndarray  # -1 for the trunk
@@ -24,7 +24,7 @@ class Tree:
         return (self.parents < 0) | ((held > 0) & (held < held[self.parents]))
 
 
-def grow_tree(fates: np.ndarray, clock: np.ndarray, least: int) -> tuple[Tree, np.ndarray]:
+def grow_tree(fates: np.ndarray, clock: np.ndarray, least: int) -> tuple[Branches, np.ndarray]:
     """The tree, and each cell's branch. `clock` is 0 in the root state.
 
     Two forks with fewer than `least` cells between them are one fork.
@@ -52,7 +52,7 @@ def grow_tree(fates: np.ndarray, clock: np.ndarray, least: int) -> tuple[Tree, n
         for clade in kept
     ]
     leads_to = [[fate in clade for fate in sorted(whole)] for clade in kept]
-    return Tree(np.array(parents), np.array(leads_to)), codes
+    return Branches(np.array(parents), np.array(leads_to)), codes
 
 
 def _joins(relative: np.ndarray) -> dict[Clade, tuple[Clade, Clade]]:

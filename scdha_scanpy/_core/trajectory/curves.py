@@ -6,6 +6,8 @@ from scipy.sparse import csgraph
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from ..neighbors.graph import medoid
+
 _STONES = 300  # cells of a branch through which its line is routed
 _GROUND = 10_000  # cells of a branch and its parent that show where a line has some under it
 _CROWD = 0.1  # the share of them whose median replaces each, which pulls it to the middle
@@ -33,7 +35,7 @@ def branch_lines(
     places = np.column_stack([spots, _TIME_WIDTHS * width * times]).astype(float)
     cells = {int(code): places[codes == code] for code in np.unique(codes[codes >= 0])}
     stones = {branch: _crowded(_by_time(own, _STONES)) for branch, own in cells.items()}
-    entries = {branch: _medoid(own[: _tip(own)]) for branch, own in stones.items()}
+    entries = {branch: medoid(own[: _tip(own)]) for branch, own in stones.items()}
     lines: dict[int, np.ndarray] = {}
     drawn = {}
     for branch, own in stones.items():
@@ -45,7 +47,7 @@ def branch_lines(
             ground = np.vstack([ground, cells[parent]])
         elif branch == 0 and (times == 0).any():
             start = places[np.argmax(times == 0)]
-        stop = places[ends[branch]] if branch in ends else _medoid(own[-_tip(own) :])
+        stop = places[ends[branch]] if branch in ends else medoid(own[-_tip(own) :])
         arms = [entries[arm] for arm in entries if parents[arm] == branch and not gaps[arm]]
         if arms:  # it forks where its arms are nearest
             stop = own[cdist(own[:, :2], np.array(arms)[:, :2]).sum(axis=1).argmin()]
@@ -68,10 +70,6 @@ def _crowded(spots: np.ndarray) -> np.ndarray:
 
 def _tip(spots: np.ndarray) -> int:
     return int(_TIP * len(spots)) + 1
-
-
-def _medoid(spots: np.ndarray) -> np.ndarray:
-    return spots[cdist(spots, spots).sum(axis=1).argmin()]
 
 
 def _nearest(spots: np.ndarray, place: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from ..compute.pca import compactor
 from ..compute.runtime import parallel
 from ..neighbors.graph import neighbor_matrix
 from ..neighbors.landmarks import Landmarks, choose_landmarks, extend
-from .branches import Tree, grow_tree
+from .branches import Branches, grow_tree
 from .ends import find_ends, named_ends
 from .pseudotime import ROOTS, order_cells
 from .walk import Walk, forward_walk
@@ -27,7 +27,7 @@ class Lineages:
     codes: np.ndarray  # each cell's branch, or -1 if it leads to none of the terminals given
     root: int
     ends: list[np.ndarray]  # the cells of each end state, most typical first
-    tree: Tree
+    tree: Branches
     starts: np.ndarray  # the pseudotime at which each branch begins
     gaps: np.ndarray  # whether it leads across a gap with no cells
     support: np.ndarray  # the share of the repeats that find it
@@ -130,7 +130,7 @@ def _matches(chances: np.ndarray, states: list[np.ndarray]) -> np.ndarray:
     return np.unique([chances[cells].mean(axis=0).argmax() for cells in states])
 
 
-def _gaps(walk: Walk, tree: Tree, on: list[np.ndarray]) -> np.ndarray:
+def _gaps(walk: Walk, tree: Branches, on: list[np.ndarray]) -> np.ndarray:
     """Whether each branch ends in another piece of the graph than the one in which it begins.
 
     In a piece, neighbours lead from any cell to any other. Doublets join none: they have

@@ -1,1 +1,0 @@
-"""Between AnnData and arrays: reading matrices, matching genes, provenance and writing."""

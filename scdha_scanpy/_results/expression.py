@@ -1,0 +1,54 @@
+"""Opening the matrix from which genes are reported: as markers, in names and in plots."""
+
+from collections.abc import Collection
+
+from anndata import AnnData
+
+from .._input.batches import recorded_batch_keys
+from .._input.source import Source, open_source
+from . import keys as _keys
+from .provenance import provenance_of, results
+
+_UNIT_SAMPLE = 1_000  # cells; enough to tell the unit and the median depth
+
+
+def open_expression(
+    adata: AnnData,
+    layer: str | None,
+    use_raw: bool | None,
+    transform: str = "auto",
+    *,
+    asked: Collection[str] = (),
+    quiet: bool = False,
+) -> Source:
+    """The source, with the embedding's batches. `.raw` is taken if it has more genes than `X`.
+
+    Columns in `asked` are kept even if they are not genes. Notes on the input are not printed
+    if `quiet`, or if the embedding has printed them.
+    """
+    if layer is not None and f"layers/{layer}" in _model_layers(adata):
+        raise ValueError(
+            f"layers[{layer!r}] holds the values that the model saw, not expression. Pass the "
+            "`layer` with counts or log-normalised values, or none."
+        )
+    if use_raw is None and layer is None and adata.raw is not None:
+        use_raw = adata.raw.shape[1] > adata.n_vars or None
+    embedded = provenance_of(adata, _keys.EMBED).get("tool") == "tl.dha_embed"
+    return open_source(
+        adata,
+        layer=layer,
+        use_raw=use_raw,
+        transform=transform,
+        size=_UNIT_SAMPLE,
+        seed=0,
+        batch_key=recorded_batch_keys(adata, adata.uns[_keys.EMBED]["params"])
+        if embedded
+        else None,
+        asked=asked,
+        quiet=quiet or embedded,
+    )
+
+
+def _model_layers(adata: AnnData) -> set[str]:
+    written = results(adata).values()
+    return {str(field) for found in written for field in found.get("fields", ())}

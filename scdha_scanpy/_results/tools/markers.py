@@ -1,0 +1,25 @@
+"""Marker genes."""
+
+from anndata import AnnData
+
+from .. import keys as _keys
+from ..tool import Figure, Result, Tool
+
+
+def _markers(adata: AnnData, result: Result) -> str:
+    values = "the values as given" if result.params["unit"] == "none" else "log-normalised values"
+    return (
+        f"Marker genes were ranked on {values} by their effect size against "
+        "the closest other groups; no p-values were computed, since they are inflated "
+        "after clustering."
+    )
+
+
+MARKERS = Tool(
+    "tl.dha_markers",
+    _keys.MARKERS,
+    lambda key: {},
+    _markers,
+    figures={"markers": Figure("dha_markers")},
+    tables={"markers": lambda record: record["table"]},
+)

@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from scdha_scanpy._input.marker_lists import read_marker_lists
+
+LISTS = {"B cell": ["CD79A", "MS4A1"], "NK/T": ["GNLY"]}
+FILES = {
+    "long.csv": "type,gene\nB cell,CD79A\nNK/T,GNLY\nB cell,MS4A1\nB cell,cd79a\n",
+    "excel.csv": "\ufeffMy markers;\r\n;\r\nGene ;Cell Type\r\nCD79A;B\xa0cell\r\nMS4A1; B cell\r\n"
+    "GNLY;NK/T\r\n;\r\n",
+    "joined.tsv": "cellName\tgeneSymbolmore1\tgeneSymbolmore2\nB cell\tCD79A,MS4A1\tCD3D\n"
+    "NK/T\tGNLY\t\n",
+    "unquoted.csv": "cell_type,markers\nB cell,CD79A, MS4A1\nNK/T,GNLY\n",
+    "seurat.csv": '"","avg_log2FC","cluster","gene"\n"a",2,"B cell","CD79A"\n"b",1,"B cell",'
+    '"MS4A1"\n"c",-3,"B cell","CD3D"\n"d",4,"NK/T","GNLY"\n',
+    "r.txt": '"type"\t"gene"\n"1"\t"B cell"\t"CD79A"\n"2"\t"B cell"\t"MS4A1"\n'
+    '"3"\t"NK/T"\t"GNLY"\n',
+    "wrapped.csv": 'type,gene\n"B\ncell","CD79A\nMS4A1"\nNK/T\0,GNLY\n',
+    "wide.csv": ",B cell,NK/T\n0,CD79A,GNLY\n1,MS4A1,NA\n",
+    "sets.GMT": "B cell\thttp://x\tCD79A\tMS4A1\t\n\nNK/T\t\tGNLY\n",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_files_as_people_save_them(name, tmp_path):
+    (tmp_path / name).write_bytes(FILES[name].encode())
+    assert read_marker_lists(str(tmp_path / name)) == LISTS
+
+
+@pytest.mark.parametrize(
+    "markers",
+    [
+        {"B cell": "CD79A, MS4A1", "NK/T": np.array(["GNLY"])},
+        {"B cell": {"MS4A1", "CD79A"}, "NK/T": ("GNLY", None)},
+        pd.Series(LISTS),
+        pd.DataFrame({"cell_type": list(LISTS), "genes": list(LISTS.values())}),
+        pd.DataFrame({"marker": list(LISTS.values())}, pd.Index(list(LISTS), name="type")),
+        pd.DataFrame({name: pd.Series(genes) for name, genes in LISTS.items()}),
+    ],
+)
+def test_objects(markers):
+    assert read_marker_lists(markers) == LISTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("bare.csv", b"B,CD79A\nB,MS4A1\nNK,GNLY\n", "needs a header"),
+        ("merged.csv", b"type,gene\nB,CD79A\n,MS4A1\n", "Row 3 .* no type"),
+        ("case.csv", b"type,gene\nB cell,CD79A\nb Cell,MS4A1\n", "Spell them alike"),
+        ("latin.csv", "type,gene\nné,CD79A\n".encode("latin-1"), "CSV UTF-8"),
+        ("empty.csv", b"", "0 marker lists"),
+        ("unknown.csv", b"type,gene\nunknown,CD79A\n", "a type's name"),
+        ("spaces.gmt", b"B na CD79A MS4A1\n", "Line 1 .* tabs"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_the_cause(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_marker_lists(tmp_path / name)
+
+
+def test_other_objects_are_refused():
+    with pytest.raises(TypeError, match="must be a dict"):
+        read_marker_lists(["CD79A", "MS4A1"])
+    with pytest.raises(ValueError, match="0 genes for 'B'"):
+        read_marker_lists({"B": []})
+    with pytest.raises(ValueError, match="3,000 genes for 'B'"):
+        read_marker_lists({"B": [f"g{i}" for i in range(3_000)]})
