@@ -7,7 +7,8 @@ from anndata import AnnData
 
 from .._input.fields import has_field
 from .._results import keys as _keys
-from .._results.markers import read_markers, read_names
+from .._results.markers import read_markers
+from .._results.names import read_names
 from .._results.provenance import current, results
 from .._results.registry import TOOLS
 from .._results.tool import Result

@@ -1,4 +1,4 @@
-"""Reading markers, type names and the cluster tree, under the groups' present names."""
+"""Reading markers and the cluster tree, under the groups' present names."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,14 +8,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._input.fields import read_uns
 from .._input.groups import Groups, follow, read_grouping
-from .._input.marker_lists import UNKNOWN
 from . import keys as _keys
 from .hashes import digest
 from .provenance import current, is_current, provenance_of
 
-_CLUSTER, _MARKERS, _ANNOTATE = "tl.dha_cluster", "tl.dha_markers", "tl.dha_annotate"
+_CLUSTER, _MARKERS = "tl.dha_cluster", "tl.dha_markers"
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class SubtypeTree:
 def read_markers(adata: AnnData, key: str = _keys.MARKERS) -> dict[str, Any]:
     """The record of `tl.dha_markers`. Renamed groups get their new names; other changes raise."""
     record = current(adata, key, _MARKERS)
-    names = _names_now(adata, record)
+    names = names_now(adata, record)
     if names is None:
         groupby = str(record["params"]["groupby"])
         raise ValueError(
@@ -42,31 +40,16 @@ def read_markers(adata: AnnData, key: str = _keys.MARKERS) -> dict[str, Any]:
             f"computed from. Run `{_MARKERS}` again, with groupby={groupby!r}, key_added={key!r}, "
             f"or `del adata.uns[{key!r}]`."
         )
-    table = _renamed(record["table"], ("group", "closest"), record["dots"]["groups"], names)
+    table = renamed(record["table"], ("group", "closest"), record["dots"]["groups"], names)
     return {**record, "table": table, "dots": {**record["dots"], "groups": names}}
 
 
-def read_names(adata: AnnData, key: str = _keys.TYPE) -> dict[str, Any]:
-    """The record of `tl.dha_annotate`. Renamed clusters and types get their new names."""
-    record = read_uns(adata, key) if provenance_of(adata, key).get("tool") == _ANNOTATE else None
-    if record is None or (names := _names_now(adata, record)) is None:
-        return current(adata, key, _ANNOTATE)  # which accepts a subset, and explains the rest
-    old = record["clusters"]["cluster"]
-    for table in ("clusters", "scores", "evidence"):
-        record[table] = _renamed(record[table], ("cluster",), old, names)
-    if key in adata.obs.columns:
-        groups = read_grouping(adata, str(record["params"]["groupby"]))
-        types = pd.Series(names_of(groups, read_grouping(adata, key)), groups.names, object)
-        record["clusters"]["type"] = types[names].fillna(UNKNOWN).to_numpy()
-    return record
-
-
-def _renamed(table: pd.DataFrame, columns: Iterable[str], old: Any, new: Any) -> pd.DataFrame:
+def renamed(table: pd.DataFrame, columns: Iterable[str], old: Any, new: Any) -> pd.DataFrame:
     names = dict(zip(old, new, strict=True))
     return table.assign(**{column: table[column].astype(object).map(names) for column in columns})
 
 
-def _names_now(adata: AnnData, record: dict[str, Any]) -> np.ndarray | None:
+def names_now(adata: AnnData, record: dict[str, Any]) -> np.ndarray | None:
     """The present name of each recorded group, or None if the cells are now grouped otherwise."""
     if (groupby := str(record["params"]["groupby"])) not in adata.obs.columns:
         return None

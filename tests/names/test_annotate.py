@@ -6,7 +6,7 @@ from planted import counts
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.expression.annotate import choose
-from scdha_scanpy._results.markers import read_names
+from scdha_scanpy._results.names import read_names
 
 BY = {"groupby": "label"}
 
