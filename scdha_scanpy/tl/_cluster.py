@@ -73,7 +73,8 @@ def dha_cluster(
     `obs["dha_cluster"]`
         The types: categories from `"0"`, largest first.
     `obs["dha_cluster_fine"]`
-        The subtypes, such as `"3.0"` and `"3.1"` in type `"3"`. Not with `restrict_to`.
+        The subtypes, such as `"3.0"` and `"3.1"` in type `"3"`, or `"3.00"` to `"3.10"` if it has
+        more than ten. Not with `restrict_to`.
     `obs["dha_cluster_confidence"]`
         The chance that the cell stays with its type under another seed. NaN outside
         `restrict_to`.
@@ -103,7 +104,7 @@ def dha_cluster(
 
     names = adata.obs_names.to_numpy()
     order, labels = shuffled(names, seed), None
-    inputs = fingerprint(row_tags(embedding.points), order, [members, seed])
+    inputs = fingerprint(row_tags(embedding.points), order, [members, seed], grow.recipe())
     with one_thread():
         hierarchy = _stored_hierarchy(adata, inputs)
         hierarchy = hierarchy or grow.grow_hierarchy(embedding.points, members, order, seed, device)
@@ -133,8 +134,7 @@ def dha_cluster(
         "hierarchy": hierarchy.pack(),
     }
     if not restricted:
-        ranks = np.arange(len(found.parents)) - np.searchsorted(found.parents, found.parents)
-        subtypes = types[found.parents] + "." + ranks.astype(str).astype(object)
+        subtypes = _subtype_names(types, found.parents)
         obs[_keys.fine(key)] = pd.Categorical.from_codes(found.subtypes, list(subtypes))
         if found.leaf_subtypes is not None:
             record["tree"] = {
@@ -160,13 +160,23 @@ def _check_count(n_clusters: int | None, n_cells: int) -> int | None:
 
 
 def _stored_hierarchy(adata: AnnData, inputs: str) -> grow.Hierarchy | None:
-    """That of any earlier call on the same embedding, cells and seed."""
+    """That of any earlier call on the same embedding, cells and seed, by the same rule."""
     for name, provenance in results(adata).items():
         if provenance["tool"] == "tl.dha_cluster":
             record = read_uns(adata, name)
             if record.get("inputs") == inputs:
                 return grow.unpack(record["hierarchy"])
     return None
+
+
+def _subtype_names(types: np.ndarray, parents: np.ndarray) -> np.ndarray:
+    """Numbers within a type have one width: a spreadsheet reads "0.1" and "0.10" as one number."""
+    names = [
+        f"{name}.{rank:0{len(str(count - 1))}}"
+        for name, count in zip(types, np.bincount(parents), strict=True)
+        for rank in range(count)
+    ]
+    return np.array(names, dtype=object)
 
 
 def _column(

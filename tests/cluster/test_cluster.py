@@ -1,3 +1,5 @@
+from functools import partial
+
 import anndata as ad
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from benchmarks.simulate import equal_types
 from scdha_scanpy._core.cluster import grow as cluster
 from scdha_scanpy._core.cluster.spectral import cell_weights, wmetac
 from scdha_scanpy._core.neighbors.landmarks import choose_landmarks
+from scdha_scanpy.tl._cluster import _subtype_names
 
 METHODS = ["hierarchy", "spectral", "leiden"]
 
@@ -51,6 +54,23 @@ def test_another_k_cuts_the_stored_hierarchy(embedded, monkeypatch):
     part = embedded[embedded.obs["label"] != "type0"][::-1].copy()
     sd.tl.dha_cluster(part)
     assert ari(part) == 1
+
+
+def test_a_tree_that_another_rule_grew_is_not_reused(monkeypatch):
+    adata = blobs()
+    with monkeypatch.context() as patch:
+        patch.setattr(cluster, "Rule", partial(cluster.Rule, type_level=1e9))
+        sd.tl.dha_cluster(adata)
+    assert adata.obs["dha_cluster"].nunique() == 1
+    sd.tl.dha_cluster(adata)
+    assert ari(adata) == 1
+
+
+@pytest.mark.parametrize(("count", "last"), [(10, "0.9"), (11, "0.10"), (101, "0.100")])
+def test_no_two_subtypes_are_one_number(count, last):
+    names = _subtype_names(np.array(["0", "1"]), np.repeat([0, 1], [count, 2]))
+    assert list(names[-3:]) == [last, "1.0", "1.1"]
+    assert len(set(map(float, names))) == count + 2
 
 
 def test_the_evidence_passes_1_up_to_the_chosen_k(embedded):

@@ -1,6 +1,6 @@
 """From an embedding to everything that the cuts need, in a form that `uns` can keep."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,12 @@ from .network import LANDMARKS, connect
 from .null import Null
 
 _LEAF_RESOLUTION = 4.0  # fine enough that a leaf seldom holds two types
+_REVISION = 2  # of the code that grows a hierarchy; raise it with any change to its results
+
+
+def recipe() -> list[float]:
+    """Besides its cells, what a stored hierarchy must have been grown by to be reused."""
+    return [_REVISION, _LEAF_RESOLUTION, LANDMARKS, *astuple(Rule())]
 
 
 @dataclass(frozen=True)
