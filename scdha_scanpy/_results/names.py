@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 
@@ -9,6 +10,7 @@ from .._input.fields import read_uns
 from .._input.groups import read_grouping
 from .._input.marker_lists import UNKNOWN
 from . import keys as _keys
+from .hashes import digest
 from .markers import names_now, names_of, renamed
 from .provenance import current, provenance_of
 
@@ -28,3 +30,13 @@ def read_names(adata: AnnData, key: str = _keys.TYPE) -> dict[str, Any]:
         types = pd.Series(names_of(groups, read_grouping(adata, key)), groups.names, object)
         record["clusters"]["type"] = types[names].fillna(UNKNOWN).to_numpy()
     return record
+
+
+def clustering_mark(adata: AnnData, column: str) -> str:
+    """A short hash of which cells each group of `obs[column]` has, for a file of corrections.
+
+    It starts with a letter, so that a spreadsheet does not take it for a number.
+    """
+    groups = read_grouping(adata, column)
+    order = np.argsort(groups.names)
+    return "c" + digest(groups.names[order], groups.tags(adata)[order])[:10]
