@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 from scdha_scanpy._core.compute import memory
@@ -51,3 +53,11 @@ def test_a_containers_cpu_quota_is_read(tmp_path, monkeypatch, membership, files
     period = {"cpu,cpuacct/cpu.cfs_period_us": "100000"}
     enter_groups(tmp_path, monkeypatch, membership, files | period)
     assert list(memory.cpu_quotas()) == expected
+
+
+@pytest.mark.parametrize("failure", [RuntimeError("PdhAddEnglishCounterW failed"), OSError()])
+def test_a_machine_that_cannot_report_its_swap_still_has_memory(tmp_path, monkeypatch, failure):
+    enter_groups(tmp_path, monkeypatch, "0::/", {})
+    monkeypatch.setattr("psutil.swap_memory", Mock(side_effect=failure))
+    monkeypatch.setattr("psutil.virtual_memory", lambda: Mock(available=1234))
+    assert memory.free_memory() == 1234

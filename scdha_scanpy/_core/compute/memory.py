@@ -27,7 +27,9 @@ def require_memory(n_bytes: float, job: str, remedy: str) -> None:
 
 def free_memory() -> int:
     """The machine's free bytes, or fewer in a limited control group, which psutil does not see."""
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    free = psutil.virtual_memory().available
+    with suppress(RuntimeError, OSError):  # Windows with its performance counters turned off
+        free += psutil.swap_memory().free
     for folder in _control_groups("memory"):
         for limit_file, used in _MEMORY_FILES:
             with suppress(*_NO_LIMIT):
