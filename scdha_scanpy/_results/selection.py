@@ -10,7 +10,6 @@ from scipy import sparse
 
 from .._core.embed.settings import PRESETS, Settings, settings_for
 from .._core.expression.cells import Reader
-from .._core.expression.gene_stats import top_genes
 from .._core.expression.rare import unusual_cells
 from .._input.fields import Mask, masked_columns, one_of
 from .._input.genes import positions_in
@@ -99,11 +98,6 @@ def _row_hashes(weights: np.ndarray, block: sparse.csr_array, rows: slice) -> np
     return sparse.csr_array((bits, block.indices, block.indptr), block.shape) @ weights
 
 
-def find_unusual(source: Source, settings: Settings) -> np.ndarray:
-    room = min(settings.pool, source.matrix.shape[0]) - len(source.cells.index)
-    return unusual_cells(source.cells, room) if room else np.empty(0, np.intp)
-
-
 def with_rows(source: Source, rows: np.ndarray) -> Source:
     return replace(source, cells=source.cells.with_rows(rows))
 
@@ -120,22 +114,18 @@ def select(
 
     With no "n_top_genes", all that `mask_var` allows are kept, and the filter only weights them.
     """
-    from .._core.expression.gene_filter import score_genes
+    from .._core.expression.selection import select_genes
 
     allowed = allowed_genes(adata, source, mask_var)
-    unusual = find_unusual(source, settings)
+    unusual = unusual_cells(source.cells, settings.pool)
     rng = np.random.default_rng([params["rng"], 1])
     scores = np.zeros(len(source.genes), np.float32)
     source = with_rows(source, unusual)
-    cells = source.cells
     count = params.get("n_top_genes", len(allowed))
-    found = score_genes(
-        lambda some: cells.pool(allowed[some]), cells.stats(allowed), count, settings, rng, device
-    )
+    found, best = select_genes(source.cells, allowed, count, settings, rng, device)
     if "n_top_genes" not in params:
         return Selection(source, allowed, found.weight, {})
-    scores[allowed], best = found.score, top_genes(found.score, count)
-    genes = allowed[best]
+    scores[allowed], genes = found.score, allowed[best]
     record = {
         "params": {**source.params, **params},
         "genes": source.genes[genes],

@@ -25,9 +25,14 @@ class Reader:
     scaling: Scaling
     columns: np.ndarray
 
+    def logs(self, block: sparse.csr_array) -> sparse.csr_array:
+        """All the columns, which alone set each cell's total, and never stretched from 0 to 1."""
+        return Reader(replace(self.scaling, minmax=False), self.columns)(block)[0]
+
     def __call__(
         self, block: sparse.csr_array, genes: np.ndarray | slice = slice(None)
     ) -> tuple[sparse.csr_array, np.ndarray]:
+        """The values of `genes` among the columns, and which cells are empty or constant."""
         if len(self.columns) == block.shape[1]:
             return normalize(block, self.scaling, self.columns[genes])
         own = take_columns(block, self.columns)

@@ -17,20 +17,22 @@ _GENES, _COMPONENTS, _FIT_CELLS = 1_500, 24, 2_000
 _DEPTH_BINS, _REGIONS = 10, 12
 
 
-def unusual_cells(cells: Cells, count: int) -> np.ndarray:
-    """The `count` unsampled rows that lie farthest off, or out along, the sample's components.
+def unusual_cells(cells: Cells, size: int) -> np.ndarray:
+    """Rows that fill the sample up to `size`: the outliers of its principal components.
 
     The sample holds too few cells of a rare type to learn it from. Cells compete only with
     others of their batch and depth, or the shallowest would always win. They also compete within
     their region, where a rare subtype stands out from its parent though not from the whole.
     """
+    count = min(size, cells.matrix.shape[0]) - len(cells.index)
+    if count <= 0:
+        return np.empty(0, np.intp)
     stats = cells.stats()
     merit = excess_variance(stats.mean, stats.variance) / (stats.mean + MEAN_FLOOR)
     genes = top_genes(merit, _GENES)
     mean, scale = stats.mean[genes], (stats.mean[genes] + MEAN_FLOOR) ** -0.25
     data = (cells.first(_FIT_CELLS).pool(genes)[0].toarray() - mean) * scale
-    size = min(_COMPONENTS, len(genes) // 2)
-    axes, variances = principal_axes(data, size, rounds=2)
+    axes, variances = principal_axes(data, min(_COMPONENTS, len(genes) // 2), rounds=2)
     with warnings.catch_warnings(action="ignore"):  # a region may be left empty
         centres, _ = kmeans2(unit_rows(data @ axes), _REGIONS, iter=1, minit="++", seed=0)
     regions = unit_rows(centres).T

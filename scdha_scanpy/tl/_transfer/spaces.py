@@ -6,23 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..._core.compute.pca import compactor
 from ..._core.compute.runtime import info, notice
-from ..._core.embed.model import (
-    Encode,
-    encode_all,
-    fit_inputs,
-    fit_model,
-    restricted_model,
-    with_batches,
-    with_level,
-)
-from ..._core.embed.settings import DEFAULT
+from ..._core.embed.joint import fit_joint
+from ..._core.embed.model import Encode, encode_all, restricted_model, with_batches, with_level
 from ..._core.expression.cells import Reader
-from ..._core.expression.gene_filter import score_genes
-from ..._core.expression.gene_stats import block_sums, gene_stats, top_genes
 from ..._core.expression.normalize import Scaling
 from ..._core.transfer.profiles import median_total
 from ..._core.transfer.vote import vote_labels
@@ -39,8 +28,6 @@ _LEAST_SHARE, _LEAST_SHARE_MINMAX = 0.25, 0.5
 _GENES_PER_COMPONENT = 1.25  # a few more equations than unknowns
 _SAMPLE = 3_000  # query cells that set a batch's shift
 _SAME_TOTAL = 2  # within this factor, two matrices are taken to be scaled alike
-# The model serves one vote, so a shorter training is enough.
-_JOINT = replace(DEFAULT, filter_steps=50, steps=50)
 
 
 @dataclass(frozen=True)
@@ -80,18 +67,7 @@ def joint_space(query: Source, known: Known, seed: int, device: str) -> Space:
         raise ValueError(
             "The genes that both data sets have are not expressed. Check the matrices."
         )
-    # The reference is batch 0, and stays where it is.
-    batches = np.concatenate([np.zeros(len(rows), np.intp), new_batches + 1])
-    rng = np.random.default_rng(seed)
-    mixed = rng.permutation(len(batches))
-    values, batches = sparse.vstack([old, new], format="csr")[mixed], batches[mixed]
-    stats = gene_stats([block_sums(values, batches, batches.max() + 1)])
-    found = score_genes(
-        lambda some: (values[:, some], batches), stats, _JOINT.genes, _JOINT, rng, device
-    )
-    genes = top_genes(found.score, _JOINT.genes)
-    inputs = fit_inputs(values[:, genes], batches, found.weight[genes], _JOINT, rng, 0)
-    model, _ = fit_model(inputs, _JOINT, rng, device)
+    model, genes = fit_joint(old, new, new_batches, np.random.default_rng(seed), device)
     encode = Encode(model, cells.read, genes, cells.batches + 1, device)
     latents = model.latents(old[:, genes], np.zeros(len(rows), np.intp), device)
     return Space(encode, latents, rows, {"n_common_genes": len(ours.columns)})
