@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .._input.tables import MISSING, find_layout, read_chunks
+from .._input.tables import MISSING, is_row_numbers, read_table, tidy
 
 
 def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> pd.DataFrame:
@@ -13,15 +13,14 @@ def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> p
 
     `keys` are the columns that the job will group by. Their letter case need not match.
     """
-    layout = find_layout(path)
-    with read_chunks(path, layout, as_text=True) as chunks:
-        table = pd.concat(chunks)
-    if not isinstance(table.index, pd.RangeIndex):
-        raise ValueError(f"{path} has rows that are longer than its header. Check its quoting.")
-    table = table.apply(lambda text: text.fillna("").str.replace("\xa0", " ").str.strip())
-    table = _by_cell(table[(table != "").any(axis=1)], cells, path)
-    table.columns = pd.Index([layout.header[column] for column in table.columns], dtype=object)
-    if (table.loc[:, table.columns == ""] != "").to_numpy().any():
+    keys = list(keys)
+    wanted = {key.casefold() for key in keys}
+    table = read_table(
+        path, lambda row: len(row) > 1 and not wanted.isdisjoint(map(str.casefold, row))
+    )
+    table = _by_cell(table, cells, path)
+    unnamed = (column for name, column in table.items() if not name)
+    if any((column != "").any() and not is_row_numbers(column) for column in unnamed):
         raise ValueError(f"{path} has values in a column with no name. Name or remove it.")
     table = table.loc[:, table.columns != ""]
     if table.columns.has_duplicates:
@@ -39,8 +38,11 @@ def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> p
 
 def _by_cell(table: pd.DataFrame, cells: pd.Index, path: Path) -> pd.DataFrame:
     """The rows of `cells`, found by the first column that names most of them."""
+    header, table = list(table.columns), table.set_axis(range(table.shape[1]), axis=1)
+    cells = pd.Index(list(map(tidy, cells)), dtype=object)
     column = max(table.columns, key=lambda column: cells.isin(table[column]).sum())
     table = table[table[column].isin(cells)].set_index(column)
+    table.columns = pd.Index([header[at] for at in table.columns], dtype=object)
     if table.index.has_duplicates:
         twice = table.index[table.index.duplicated()][0]
         raise ValueError(f"{path} lists the cell {twice!r} twice. Keep one.")

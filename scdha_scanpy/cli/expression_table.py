@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .._input.tables import Layout, find_layout, read_chunks
+from .._input.tables import Layout, find_layout, read_numbers
 
 # Genes that nearly every vertebrate matrix lists, and cell names that no gene has.
 _GENE = (
@@ -39,8 +39,6 @@ _TOLD_BY = 20  # values: a row that starts with so many words is an annotation
 
 def _named_rows(chunk: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame:
     """The chunk by its first column, without empty rows and unnamed empty columns."""
-    if not isinstance(chunk.index, pd.RangeIndex):
-        raise ValueError(f"{path} has rows that are longer than its header. Check its quoting.")
     names, header = chunk[layout.margin].fillna("").str.strip(), layout.header[layout.margin + 1 :]
     chunk = chunk.iloc[:, layout.margin + 1 :].set_axis(names.to_numpy(dtype=object))
     empty = chunk.isna().to_numpy()
@@ -67,15 +65,14 @@ def _only_words(values: pd.Series) -> bool:
 def _split(path: Path, layout: Layout) -> tuple[sparse.csr_matrix, pd.DataFrame, pd.DataFrame]:
     """The values, and the annotations of their rows and of their columns."""
     blocks, about_rows, about_columns, beside = [], [], [], None
-    with read_chunks(path, layout, as_text=False) as chunks:
-        for chunk in chunks:
-            table = _named_rows(chunk, layout, path)
-            beside = _annotating(table) if beside is None else beside
-            values = table.loc[:, ~beside]
-            above = _annotating(values.iloc[:, :_TOLD_BY].T)
-            about_rows.append(table.loc[~above, beside])
-            about_columns.append(values[above].T)
-            blocks.append(sparse.csr_matrix(_numbers(values[~above], layout, path)))
+    for chunk in read_numbers(layout):
+        table = _named_rows(chunk, layout, path)
+        beside = _annotating(table) if beside is None else beside
+        values = table.loc[:, ~beside]
+        above = _annotating(values.iloc[:, :_TOLD_BY].T)
+        about_rows.append(table.loc[~above, beside])
+        about_columns.append(values[above].T)
+        blocks.append(sparse.csr_matrix(_numbers(values[~above], layout, path)))
     matrix = sparse.vstack(blocks, format="csr")
     if not min(matrix.shape):
         raise ValueError(f"{path} has no numbers. Pass the table of counts; give this with --obs.")

@@ -6,12 +6,12 @@ from pathlib import Path
 import anndata as ad
 import pandas as pd
 
+from .._input.tables import ENDINGS
 from .annotations import read_annotations
 from .expression_table import read_expression_table
 from .on_disk import open_on_disk
 from .tenx import read_h5, read_matrix_market
 
-_TABLES = (".csv", ".tsv", ".txt", ".tab")
 _CONTAINERS = {".h5": "a 10x .h5 file", ".h5ad": "an .h5ad file", ".zarr": "an AnnData .zarr"}
 _LAZY_BYTES = 2**29  # the matrices of larger files stay on disk
 
@@ -40,7 +40,7 @@ def read(
 
 def _read_matrix(path: Path, genes_in: str | None, option: str, notes: list[str]) -> ad.AnnData:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
-    if kind in _TABLES and path.is_file():
+    if kind in ENDINGS and path.is_file():
         return read_expression_table(path, genes_in, option, notes)
     if kind == ".mtx" or (path.is_dir() and kind != ".zarr"):
         return read_matrix_market(path)

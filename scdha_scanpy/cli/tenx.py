@@ -1,6 +1,5 @@
 """Reading Cell Ranger's .h5 files, and Matrix Market folders as it, STARsolo and GEO leave them."""
 
-import csv
 import re
 import warnings
 import zlib
@@ -14,7 +13,7 @@ import scipy.io
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .._input.tables import open_text
+from .._input.tables import is_row_numbers, read_rows
 
 _MATRIX = r"matrix|counts?"
 _GENES = r"features?|genes?"
@@ -94,14 +93,18 @@ def _companion(matrix: Path, role: str) -> Path:
 
 
 def _names(path: Path) -> pd.DataFrame:
-    try:
-        with open_text(path) as file:
-            lines = file.read().splitlines() or [""]
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise ValueError(f"{path} cannot be read as a list of names ({error}).") from error
-    separator = next((mark for mark in "\t,;" if mark in max(lines[-9:], key=len)), "\t")
-    rows = ([name.strip() for name in row] for row in csv.reader(lines, delimiter=separator))
-    return pd.DataFrame([row for row in rows if any(row)], dtype=object).fillna("")
+    """A list's rows, from its first column of names."""
+    names = read_rows(path, "\t;, ")
+    if 2 * names[0].nunique() < len(names):  # the mark is within the names, as in "cell 1"
+        names = read_rows(path, "\t")
+    if min(names.shape) > 1 and is_row_numbers(numbers := names[0].iloc[1:]):
+        header = names.iloc[0]
+        if not header.iloc[-1] and not header.iloc[0].isdecimal():  # R's, with no corner
+            names.iloc[0] = header = header.shift(1, fill_value="")
+        # Under a name, or with no header, larger numbers are IDs, such as Entrez's.
+        if not header.iloc[0] or max(map(int, numbers)) <= len(names):
+            names = names.iloc[:, 1:]
+    return names.set_axis(range(names.shape[1]), axis=1)
 
 
 def _lists(names: pd.DataFrame, count: int) -> bool:
