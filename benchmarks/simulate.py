@@ -4,7 +4,9 @@ No real cell is copied. Each type takes the fold changes of a real type and deal
 other genes of similar level; a subtype adds a small part of another such draw to its parent.
 Each cell mixes its type with continuous programmes, and its molecules arrive in bursts.
 
-    python -m benchmarks.simulate 100000 cells.h5ad
+`atlas` is a plainer model, for hundreds of types in families.
+
+    python -m benchmarks.simulate 100000 cells.h5ad [--types 500]
 """
 
 import argparse
@@ -30,6 +32,7 @@ class Population:
     shares: np.ndarray
     molecules: float
     depth_sd: float
+    genes: int = GENES
 
 
 def fit(shares: np.ndarray, parents: np.ndarray, seed: int = 0) -> Population:
@@ -73,46 +76,73 @@ def tissue(seed: int = 0) -> Population:
     return fit(np.geomspace(0.25, 0.0022, 20), parents, seed)
 
 
+def atlas(n_types: int, n_families: int = 0, even: bool = False, seed: int = 0) -> Population:
+    """Families that each change 8% of 12,000 genes, and types that change 1.5% more.
+
+    Folds are log-normal with an SD of 1.5, and a cell has 3,000 counts. Unless they are `even`,
+    families differ in their number of types, 12 on average, and types up to tenfold in size.
+    """
+    rng, genes, slots = np.random.default_rng(seed), 12_000, _TABLE // 2
+    n_families = n_families or max(2, round(n_types / 12))
+    parents = np.arange(n_types) % n_families
+    if not even:
+        odds = rng.dirichlet(np.full(n_families, 4.0))
+        parents[n_families:] = rng.choice(n_families, n_types - n_families, p=odds)
+
+    def folds(share: float) -> np.ndarray:
+        return rng.normal(0, 1.5, genes) * (rng.random(genes) < share)
+
+    base = rng.normal(0, 1.5, genes)
+    families = [base + folds(0.08) for _ in range(n_families)]
+    tables, steps = np.empty((n_types, 1, slots), np.int16), (np.arange(slots) + 0.5) / slots
+    for kind, parent in enumerate(parents):
+        rate = np.exp(families[parent] + folds(0.015))
+        tables[kind, 0] = np.searchsorted(np.cumsum(rate / rate.sum()), steps)
+    shares = np.ones(n_types) if even else 10 ** rng.random(n_types)
+    return Population(tables, shares / shares.sum(), 3_000 * _BURST, 0.3, genes)
+
+
 def blocks(
     population: Population, n: int, seed: int = 0, tenfold: bool = False
 ) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
     """Counts and types, a block of cells at a time. `tenfold` spreads the depth that widely."""
     rng = np.random.default_rng(seed)
+    (_, programmes, length), genes = population.tables.shape, population.genes
     for start in range(0, n, _BLOCK):
         size = min(_BLOCK, n - start)
         types = rng.choice(len(population.shares), size, p=population.shares)
         spread = (
             rng.uniform(-1.15, 1.15, size) if tenfold else rng.normal(0, population.depth_sd, size)
         )
-        mix = rng.dirichlet(np.full(_PROGRAMMES, 2.0), size)
+        mix = rng.dirichlet(np.full(programmes, 2.0), size)
         drawn = rng.poisson(population.molecules * np.exp(spread)[:, None] * mix)
-        first = (types[:, None] * _PROGRAMMES + np.arange(_PROGRAMMES)).astype(np.int32) * _TABLE
+        first = (types[:, None] * programmes + np.arange(programmes)).astype(np.int32) * length
         slots = np.repeat(first.ravel(), drawn.ravel())
-        slots += rng.integers(_TABLE, size=len(slots), dtype=np.int32)
-        keys = np.repeat(np.arange(size, dtype=np.int32) * GENES, drawn.sum(axis=1))
+        slots += rng.integers(length, size=len(slots), dtype=np.int32)
+        keys = np.repeat(np.arange(size, dtype=np.int32) * genes, drawn.sum(axis=1))
         keys = np.sort(keys + population.tables.ravel()[slots])
         edges = np.flatnonzero(np.diff(keys, prepend=-1, append=-1))
         bursts, keys = np.diff(edges), keys[edges[:-1]]
         counts = bursts + rng.poisson(bursts * (1 / _BURST - 1))
-        ends = np.searchsorted(keys, np.arange(size + 1) * GENES).astype(np.int32)
+        ends = np.searchsorted(keys, np.arange(size + 1) * genes).astype(np.int32)
         yield (
-            sparse.csr_array((counts.astype(np.float32), keys % GENES, ends), (size, GENES)),
+            sparse.csr_array((counts.astype(np.float32), keys % genes, ends), (size, genes)),
             types,
         )
 
 
-def _annotations(types: np.ndarray) -> dict[str, pd.DataFrame]:
+def _annotations(types: np.ndarray, genes: int = GENES) -> dict[str, pd.DataFrame]:
     cells = [f"cell{i}" for i in range(len(types))]
     return {
         "obs": pd.DataFrame({"label": pd.Categorical(types.astype(str))}, index=cells),
-        "var": pd.DataFrame(index=[f"gene{i}" for i in range(GENES)]),
+        "var": pd.DataFrame(index=[f"gene{i}" for i in range(genes)]),
     }
 
 
 def cells(population: Population, n: int, seed: int = 0, tenfold: bool = False) -> ad.AnnData:
     counts, types = zip(*blocks(population, n, seed, tenfold), strict=True)
     matrix = sparse.csr_matrix(sparse.vstack(counts, format="csr"))
-    return ad.AnnData(matrix, **_annotations(np.concatenate(types)))
+    return ad.AnnData(matrix, **_annotations(np.concatenate(types), population.genes))
 
 
 def equal_types(count: int, size: int, fold: float, seed: int, genes: int = 5_000) -> ad.AnnData:
@@ -128,20 +158,21 @@ def equal_types(count: int, size: int, fold: float, seed: int, genes: int = 5_00
     return ad.AnnData(sparse.vstack(parts, format="csr"), obs=obs)
 
 
-def write(path: Path, n: int, compression: str | None = None) -> Path:
-    """Write `n` cells of `tissue()` to an .h5ad, one block in memory at a time."""
+def write(path: Path, n: int, compression: str | None = None, n_types: int = 0) -> Path:
+    """Write `n` cells of `atlas(n_types)`, or else `tissue()`, to an .h5ad, block by block."""
     if path.exists():
         return path
+    population = atlas(n_types) if n_types else tissue()
     partial, types = path.with_suffix(".partial"), []
     with h5py.File(partial, "w") as file:
-        for counts, some in blocks(tissue(), n):
+        for counts, some in blocks(population, n):
             if types:
                 ad.io.sparse_dataset(file["X"]).append(counts)
             else:
                 options = {"indptr_dtype": "int64", "compression": compression, "chunks": (2**16,)}
                 ad.io.write_elem(file, "X", counts, dataset_kwargs=options)
             types.append(some)
-        for name, table in _annotations(np.concatenate(types)).items():
+        for name, table in _annotations(np.concatenate(types), population.genes).items():
             ad.io.write_elem(file, name, table)
         file.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
     return partial.rename(path)
@@ -152,5 +183,6 @@ if __name__ == "__main__":
     parser.add_argument("cells", type=int)
     parser.add_argument("path", type=Path)
     parser.add_argument("--compression", choices=["gzip"])
+    parser.add_argument("--types", type=int, default=0, help="of an atlas; else a tissue of 20")
     arguments = parser.parse_args()
-    write(arguments.path, arguments.cells, arguments.compression)
+    write(arguments.path, arguments.cells, arguments.compression, arguments.types)

@@ -14,13 +14,14 @@ from .._input.genes import other_names
 from .._input.source import Source
 from .hashes import digest
 
-FORMAT = 2
+FORMAT = 3
 _FORMAT_1 = (
     *("all_genes", "other_names", "gene_shares", "positions", "scaling", "centre", "basis"),
     *("landmarks", "hidden_weight", "hidden_bias", "mean_weight", "mean_bias"),
 )
 # The arrays of each format, in the order of its checksum. Format 2 also adds "minmax" to "scaling".
-_ARRAYS = {1: _FORMAT_1, 2: (*_FORMAT_1, "skip_weight", "view_weight", "view_bias")}
+_FORMAT_2 = (*_FORMAT_1, "skip_weight", "view_weight", "view_bias")
+_ARRAYS = {1: _FORMAT_1, 2: _FORMAT_2, 3: _FORMAT_2}
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Saved:
     names: list[np.ndarray]  # of all the reference's genes: var_names, then any other kind
     shares: np.ndarray  # each gene's share of the reference's molecules
     positions: np.ndarray  # the model's genes among them
+    version: int  # the format that it was stored in
 
 
 def pack(model: Model, source: Source, genes: np.ndarray) -> dict[str, Any]:
@@ -81,4 +83,5 @@ def unpack(stored: Any, where: str) -> Saved:
         [kind for kind in names if len(kind) == len(names[0])],
         stored["gene_shares"],
         stored["positions"],
+        int(stored["format_version"]),
     )
