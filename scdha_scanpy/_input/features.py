@@ -13,6 +13,7 @@ _OTHER_KIND = (
     r"antibod.*|antigen.*|crispr.*|guides?|multiplexing.*|custom|peaks?|atac|adt|hto|ab|prot"
     r"|proteins?|protein expression|spike.?ins?|ercc|negative control.*|.* codeword"
 )
+_UNDECLARED = ["", "na", "nan", "none", "unknown"]
 _OTHER_NAMES = {
     "spike-ins": r"(ERCC[-_.]\d{2,}|SIRV\d).*",
     # HTSeq's, also as R and Seurat rename them, and STAR's.
@@ -36,7 +37,7 @@ def gene_names(var: Any) -> np.ndarray:
 
 
 def other_features(var: Any) -> pd.Series:
-    """What each column that is not a gene is, by position: from its declared kind or its name.
+    """What each column that is not a gene is, by position: as declared, or else by its name.
 
     A matrix that holds no genes was passed for what it does hold, so nothing of it is listed.
     """
@@ -47,14 +48,17 @@ def other_features(var: Any) -> pd.Series:
         int(at): next(kind for kind, form in _OTHER_NAMES.items() if re.fullmatch(form, names[at]))
         for at in (np.flatnonzero(pd.Index(names).isin(odd)) if odd else ())
     }
+    declared: dict[int, str] = {}
     for column in filter(_KIND_COLUMN.match, map(str, var.columns)):
         codes, kinds = pd.factorize(np.asarray(var[column], dtype=object))
         kinds = pd.Index(kinds, dtype=object).map(str).str.strip()
         genes = kinds.str.fullmatch(_GENE_KIND, case=False)
         other = ~genes if genes.any() else kinds.str.fullmatch(_OTHER_KIND, case=False)
-        other &= ~kinds.str.lower().isin(["", "nan", "none"])
-        places = np.flatnonzero(np.isin(codes, np.flatnonzero(other)))
-        found.update(zip(places.tolist(), kinds[codes[places]], strict=True))
+        given = ~kinds.str.lower().isin(_UNDECLARED)
+        places = np.flatnonzero(np.isin(codes, np.flatnonzero(other & given)))
+        declared.update(zip(places.tolist(), kinds[codes[places]], strict=True))
+        found = {at: kind for at, kind in found.items() if codes[at] < 0 or not given[codes[at]]}
+    found |= declared
     if len(var.index) - len(found) < 2:
         found = {}
     return pd.Series(list(found.values()), np.array(list(found), np.intp), dtype=object)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 _ENSEMBL = r"ENS[A-Z]*G\d+"
-_VERSIONED = re.compile(rf"^({_ENSEMBL})\.\d+$")
+_VERSIONED = re.compile(rf"^({_ENSEMBL})\.\d+$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(\D*)\d+(\.0)?")
 _NUMBERED_WORTH = 0.05  # a match of serial numbers counts as this much of a match of names
 _NAME_COLUMN = re.compile(r"gene|symbol|ensembl|feature|name|id", re.IGNORECASE)
@@ -70,20 +70,37 @@ def is_numbered(names: np.ndarray) -> bool:
     return len(prefixes) == 1 and short
 
 
-def _keys(names: np.ndarray, level: np.ndarray | None) -> dict[str, int]:
-    """Each gene's position, under its plain name. Namesakes are told apart by rank in `level`."""
-    plain = [name.strip().upper() for name in names.tolist()]
-    plain = [_VERSIONED.sub(r"\1", name) if "ENS" in name else name for name in plain]
-    keys = dict(zip(plain, itertools.count()))
-    if len(keys) < len(plain):
-        twins = np.flatnonzero(pd.Index(plain, dtype=object).duplicated(keep=False))
+def _plain(names: np.ndarray) -> list[str]:
+    plain = [name.strip() for name in names.tolist()]
+    return [_VERSIONED.sub(r"\1", name) if "." in name else name for name in plain]
+
+
+def _keys(names: dict[int, str], level: np.ndarray | None) -> dict[str, int]:
+    """Each gene's position, under its name. Namesakes are told apart by rank in `level`."""
+    keys = dict(zip(names.values(), names, strict=True))
+    if len(keys) < len(names):
+        twins = np.array(list(names))[pd.Index(names.values(), dtype=object).duplicated(keep=False)]
         seen: Counter[str] = Counter()
         for position in twins if level is None else twins[np.argsort(-level[twins], kind="stable")]:
-            if name := plain[position]:
+            if name := names[position]:
                 keys[f"{name}\t{seen[name]}" if seen[name] else name] = position
                 seen[name] += 1
     keys.pop("", None)
     return keys
+
+
+def _pairs(names: list[list[str]], levels: list[np.ndarray | None]) -> np.ndarray:
+    """Rows of two positions. Exact names pair first, since in the fly Dl and dl are two genes."""
+    unpaired, pairs = [dict(enumerate(side)) for side in names], []
+    for _ in ("as written", "in capitals"):
+        ours, theirs = map(_keys, unpaired, levels)
+        for key in ours.keys() & theirs.keys():
+            pairs.append((ours[key], theirs[key]))
+            del unpaired[0][ours[key]], unpaired[1][theirs[key]]
+        if not all(unpaired):
+            break
+        unpaired = [{at: name.upper() for at, name in side.items()} for side in unpaired]
+    return np.array(pairs, np.intp).reshape(-1, 2)
 
 
 class Match(NamedTuple):
@@ -101,17 +118,14 @@ def match_genes(
     """Positions of the common genes on each side, in the order of `known`.
 
     Each side lists its kinds of name. The pair of kinds with most matches is used, but serial
-    numbers give way to real names. Letter case and Ensembl versions are ignored. Genes of one
-    name pair up in order of their expression levels, or else as they are stored.
+    numbers give way to real names. Ensembl versions are ignored, and so is letter case for a name
+    with no exact match. Genes of one name pair up in order of their expression levels, or else
+    as they are stored.
     """
-    sides = [
-        [(_keys(names, level), is_numbered(names)) for names in kinds]
-        for kinds, level in ((query, query_level), (known, known_level))
-    ]
+    sides = [[(_plain(names), is_numbered(names)) for names in kinds] for kinds in (query, known)]
     matches = []
     for (ours, our_numbers), (theirs, their_numbers) in itertools.product(*sides):
-        common = ours.keys() & theirs.keys()
-        here, there = (np.array([side[key] for key in common], np.intp) for side in (ours, theirs))
+        here, there = _pairs([ours, theirs], [query_level, known_level]).T
         order = np.argsort(there)
         matches.append(Match(here[order], there[order], our_numbers and their_numbers))
     return max(matches, key=lambda m: len(m.query) * (_NUMBERED_WORTH if m.numbered else 1))
