@@ -5,7 +5,7 @@ anndata's backed mode loads every layer, and writes a matrix by loading it.
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ def open_on_disk(path: Path) -> ad.AnnData:
     return ad.AnnData(**parts(root), layers=layers, raw=raw)
 
 
-def write_h5ad(adata: ad.AnnData, path: Path) -> None:
+def write_h5ad(adata: ad.AnnData, path: Path, attributes: Mapping[str, str] | None = None) -> None:
     """As `adata.write_h5ad`, but matrices that are on disk are copied a slab at a time."""
     adata.strings_to_categoricals()
     # HDF5 crashes if the disk fills while it flushes a dataset's cache, so it is given none.
@@ -47,6 +47,7 @@ def write_h5ad(adata: ad.AnnData, path: Path) -> None:
     try:
         with h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access)) as file:
             write_element(file, "/", adata)
+            file.attrs.update(attributes or {})
     except RuntimeError as error:  # from closing, which fails again after a failed write
         raise error.__context__ or OSError(str(error)) from None
 
@@ -59,7 +60,7 @@ def write_element(file: h5py.File, key: str, value: Any) -> None:
             _copy(element.group, group, name)
         elif isinstance(element, h5py.Dataset | zarr.Array):
             _copy(element, group, name)
-        else:
+        elif element is not None or name.strip("/") != "raw":  # backed mode takes a null for a raw
             usual(group, name, element, dataset_kwargs=options["dataset_kwargs"])
 
     with ad.settings.override(allow_write_nullable_strings=True):

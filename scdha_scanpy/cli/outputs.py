@@ -5,10 +5,11 @@ import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import h5py
 import pandas as pd
 from anndata import AnnData
 
@@ -19,7 +20,15 @@ from .._results.tool import Tool
 from .on_disk import stored_bytes, write_h5ad
 
 _REPORT = "report.html"
+_TABLES_WRITTEN = "scdha_tables"  # an attribute of the .h5ad, so that --force removes just those
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r\n'])"
+
+SUBTYPE_MARKERS = replace(
+    TOOLS["tl.dha_markers"],
+    key=_keys.fine(_keys.MARKERS),
+    figures={},
+    tables={"subtype_markers": TOOLS["tl.dha_markers"].tables["markers"]},
+)
 
 
 def _beside(output: Path, ending: str) -> Path:
@@ -27,10 +36,26 @@ def _beside(output: Path, ending: str) -> Path:
 
 
 def _all_outputs(output: Path, tools: Sequence[Tool]) -> list[Path]:
-    """With every tool's figures, since those of an earlier run would pass for this one's."""
-    endings = ["cells.csv", *(f"{name}.csv" for tool in tools for name in tool.tables)]
+    """With an earlier run's tables and all figures, since they would pass for this run's."""
+    endings = [_REPORT, "cells.csv", *(f"{name}.csv" for tool in tools for name in tool.tables)]
     endings += [f"{name}.png" for tool in TOOLS.values() for name in tool.figures]
-    return [output, *(_beside(output, ending) for ending in (_REPORT, *endings))]
+    endings += _earlier_tables(output)
+    return [output, *(_beside(output, ending) for ending in dict.fromkeys(endings))]
+
+
+def _earlier_tables(output: Path) -> list[str]:
+    """The endings of the tables that were written with the file now at `output`."""
+    try:
+        with h5py.File(output, locking=False) as file:
+            listed, keys = file.attrs.get(_TABLES_WRITTEN), set(file.get("uns", ()))
+    except OSError:
+        return []
+    return [
+        f"{name}.csv"
+        for tool in (*TOOLS.values(), SUBTYPE_MARKERS)
+        for name in tool.tables
+        if (tool.key in keys if listed is None else name in str(listed).split())  # 0.3.0 lists none
+    ]
 
 
 def check_outputs(output: Path, tools: Sequence[Tool], inputs: list[Path], force: bool) -> None:
@@ -43,13 +68,17 @@ def check_outputs(output: Path, tools: Sequence[Tool], inputs: list[Path], force
                 raise ValueError(
                     f"{path} would overwrite the input {source}. Choose another --output."
                 )
-        if path.is_dir() or (path.exists() and not force):
-            remedy = "." if path.is_dir() else ", or pass --force."
-            raise FileExistsError(f"{path} exists. Choose another --output{remedy}")
+        _check_free(path, force)
     try:
         tempfile.TemporaryFile(dir=_nearest_folder(output)).close()
     except OSError as error:
         raise _unwritten(output, error) from error
+
+
+def _check_free(path: Path, force: bool) -> None:
+    if path.is_dir() or (path.exists() and not force):
+        remedy = "." if path.is_dir() else ", or pass --force."
+        raise ValueError(f"{path} exists. Choose another --output{remedy}")
 
 
 def check_room(output: Path, adata: AnnData) -> None:
@@ -104,6 +133,7 @@ def cell_table(adata: AnnData) -> pd.DataFrame:
 class Draft:
     path: Path  # of the .h5ad, in a folder of its own
     written: list[Path] = field(default_factory=list)  # where the files went in the end
+    tables: list[str] = field(default_factory=list)
 
     def add_figures(self, adata: AnnData, tool: Tool) -> None:
         for name, wanted in tool.figures.items():
@@ -123,23 +153,45 @@ class Draft:
         for name, read in tool.tables.items():
             if (table := read(adata.uns[tool.key])) is not None:
                 _write_table(table, _beside(self.path, f"{name}.csv"))
+                self.tables.append(name)
 
     def add_cells(self, adata: AnnData) -> None:
         _write_table(cell_table(adata), _beside(self.path, "cells.csv"))
-        write_h5ad(adata, self.path)
+        write_h5ad(adata, self.path, {_TABLES_WRITTEN: " ".join(self.tables)})
 
 
 @contextmanager
-def draft_outputs(output: Path, tools: Sequence[Tool] = ()) -> Iterator[Draft]:
+def draft_outputs(output: Path, tools: Sequence[Tool] = (), force: bool = False) -> Iterator[Draft]:
     """The files added to the draft are moved beside `output` once all of them are complete."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=output.parent, prefix=".scdha") as folder:
             yield (draft := Draft(Path(folder, output.name)))
-            for path in reversed(_all_outputs(output, tools)):
-                if Path(folder, path.name).exists():
-                    draft.written.insert(0, Path(folder, path.name).replace(path))
-                else:
-                    path.unlink(missing_ok=True)  # an earlier run's file would pass for this one's
+            with _alone(output):
+                paths = _all_outputs(output, tools)
+                for path in paths:  # another run may have finished since they were checked
+                    _check_free(path, force)
+                for path in reversed(paths):
+                    if Path(folder, path.name).exists():
+                        draft.written.insert(0, Path(folder, path.name).replace(path))
+                    else:
+                        path.unlink(missing_ok=True)
     except OSError as error:
         raise _unwritten(output, error) from error
+
+
+@contextmanager
+def _alone(output: Path) -> Iterator[None]:
+    """Held only while files are moved, so that two runs' files never mix."""
+    lock = output.with_name(f".{output.name}.lock")
+    try:
+        lock.touch(exist_ok=False)
+    except FileExistsError:
+        raise ValueError(
+            f"{lock} exists, so another run is writing {output}. Choose another --output, or "
+            "delete that file if no run is."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.unlink()

@@ -17,7 +17,7 @@ from .._results.registry import TOOLS
 from .commands import COMMANDS, reading
 from .empty import filled_rows, put_back, some_cells
 from .files import read
-from .outputs import check_outputs, check_room, draft_outputs
+from .outputs import SUBTYPE_MARKERS, check_outputs, check_room, draft_outputs
 from .savable import make_savable
 
 _HERE = Path(__file__).parent
@@ -26,7 +26,7 @@ _HERE = Path(__file__).parent
 def run(options: Namespace) -> None:
     inputs = [options.input, options.obs, options.reference, options.reference_obs, options.markers]
     work, names = COMMANDS[options.command]
-    tools = [TOOLS[name] for name in names]
+    tools = [TOOLS[name] for name in names] + [SUBTYPE_MARKERS] * (options.command == "cluster")
     check_outputs(options.output, tools, [path for path in inputs if path], options.force)
     with runtime.options(threads=options.threads, bars=not options.quiet, messages=False):
         notes: list[str] = []
@@ -43,7 +43,7 @@ def run(options: Namespace) -> None:
         new = [name for name in results(adata) if adata.uns[name] is not earlier.get(name)]
         notes = _record(adata, new, notes, empty)
 
-        with draft_outputs(options.output, tools) as draft:
+        with draft_outputs(options.output, tools, options.force) as draft:
             for tool in (tool for tool in tools if tool.key in new):
                 draft.add_tables(adata, tool)
                 if not options.no_figures:

@@ -1,0 +1,50 @@
+"""Several runs to one output."""
+
+import anndata as ad
+import h5py
+import pandas as pd
+import pytest
+from planted import counts
+
+from scdha_scanpy._results.registry import TOOLS
+from scdha_scanpy.cli.outputs import check_outputs, draft_outputs
+
+MARKERS = TOOLS["tl.dha_markers"]
+
+
+def publish(output, cells, tools=(), force=False):
+    adata = counts((cells,), genes=20)
+    adata.uns["dha_markers"] = {"table": pd.DataFrame({"gene": ["a"]}), "flags": pd.DataFrame()}
+    with draft_outputs(output, tools, force) as draft:
+        for tool in tools:
+            draft.add_tables(adata, tool)
+        draft.add_cells(adata)
+
+
+def test_a_run_that_finishes_second_does_not_replace_the_first(tmp_path):
+    check_outputs(output := tmp_path / "r.h5ad", [], [], False)
+    publish(output, 3)
+    with pytest.raises(ValueError, match=r"r\.h5ad exists"):
+        publish(output, 5)
+    assert ad.read_h5ad(output).n_obs == len(pd.read_csv(tmp_path / "r_cells.csv")) == 3
+    assert {path.name for path in tmp_path.iterdir()} == {"r.h5ad", "r_cells.csv"}
+
+
+def test_two_runs_do_not_move_their_files_at_once(tmp_path):
+    (lock := tmp_path / ".r.h5ad.lock").touch()
+    with pytest.raises(ValueError, match="another run is writing"):
+        publish(tmp_path / "r.h5ad", 3, force=True)
+    assert list(tmp_path.iterdir()) == [lock]
+
+
+@pytest.mark.parametrize("from_0_3", [False, True])
+def test_force_removes_the_earlier_tables_and_no_others(tmp_path, from_0_3):
+    publish(output := tmp_path / "r.h5ad", 3, [MARKERS])
+    if from_0_3:
+        with h5py.File(output, "a") as file:
+            del file.attrs["scdha_tables"]
+    publish(output, 5, force=True)
+    assert not (tmp_path / "r_markers.csv").exists()
+    (tmp_path / "r_markers.csv").write_text("the user's")
+    publish(output, 4, force=True)
+    assert (tmp_path / "r_markers.csv").read_text() == "the user's"
