@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -269,19 +270,27 @@ def _parse(text: TextIO, file: _File, width: int, **options: Any) -> Iterator[pd
 
 def _text(file: _File, skipped: int, width: int | None) -> pd.DataFrame:
     """The filled rows below the first `skipped`. With no `width`, as wide as the widest."""
-    if width is None:
-        with file.open() as text:
-            widths = list(map(len, _split(text, file.separator)))
-        width = max([1, *widths])
-        if width * len(widths) > _MAX_RAGGED_VALUES:
-            raise ValueError(
-                f"{file.path} has {len(widths):,} rows of up to {width:,} values, too many for "
-                "this table. Check that it is the right file."
-            )
     with file.open(skipped) as text:
-        chunks = list(_parse(text, file, width, dtype=object, skip_blank_lines=False))
-    raw = pd.concat(chunks).fillna("")
-    codes, values = pd.factorize(raw.to_numpy(dtype=object).ravel())
-    tidied = pd.Index(list(map(tidy, values)), dtype=object).to_numpy()[codes].reshape(raw.shape)
-    table = pd.DataFrame(tidied, index=raw.index + skipped + 1, dtype=object)
-    return table[(tidied != "").any(axis=1)]
+        chunks = list(
+            _parse(text, file, width or _widest(file), dtype=object, skip_blank_lines=False)
+        )
+    table = pd.concat(chunks).fillna("")
+    for at, column in table.items():
+        # One look at a whole column spares the work on each of a million barcodes.
+        joined = "|".join(["", *column.to_numpy(), ""])
+        if not joined.isprintable() or any(gap in joined for gap in ("  ", "| ", " |")):
+            table[at] = column.map(cache(tidy))
+    table.index += skipped + 1
+    return table[(table.to_numpy() != "").any(axis=1)]
+
+
+def _widest(file: _File) -> int:
+    with file.open() as text:
+        widths = Counter(map(len, _split(text, file.separator)))
+    width, rows = max([1, *widths]), widths.total()
+    if width * rows > _MAX_RAGGED_VALUES:
+        raise ValueError(
+            f"{file.path} has {rows:,} rows of up to {width:,} values, too many for this table. "
+            "Check that it is the right file."
+        )
+    return width

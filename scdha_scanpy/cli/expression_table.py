@@ -1,6 +1,7 @@
 """Reading a table of expression: its values, its annotations, and which way round it is."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 import anndata as ad
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .._input.tables import Layout, find_layout, read_numbers
+from .._input.tables import Layout, find_layout, is_row_numbers, read_numbers
 
 # Genes that nearly every vertebrate matrix lists, and cell names that no gene has.
 _GENE = (
@@ -30,7 +31,11 @@ _ABOUT_CELLS = (
     r"|cluster|batch|sample|donor|plate|stage|label|cell[ _.]?type|size[ _.]?factors?"
     r"|(umap|t.?sne)[ _.]?\d|pc_\d+|[xy]_centroid|cent(er|re|roid)_[xy]"
 )
-_ANNOTATION = f"{_ABOUT_GENES}|{_ABOUT_CELLS.removeprefix('(?i)')}"
+_ABOUT_EITHER = r"(?i)(log1p_)?((total|mean|n)_counts|n_cells.*|pct_dropout.*)"
+_MOST_ZEROS = 0.1  # share, in a gene's length or position; a cell's counts have more
+_ANNOTATION = "(?i)" + "|".join(
+    form.removeprefix("(?i)") for form in (_ABOUT_GENES, _ABOUT_CELLS, _ABOUT_EITHER)
+)
 _WORD = re.compile(
     r"(?![-+ ]*([.,]?\d[\d.,eE+\-% ']*|(?i:inf|nan))$).*\S"
 )  # not a number, however spelt
@@ -48,9 +53,10 @@ def _named_rows(chunk: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame
     return chunk.loc[chunk.index != "", named].set_axis([n for n in header if n], axis=1)
 
 
-def _annotating(table: pd.DataFrame) -> np.ndarray:
+def _annotating(table: pd.DataFrame, values_in: Collection[str]) -> np.ndarray:
     """The columns that are named as annotations are, or that hold words and no number."""
     found = np.array(table.columns.astype(object).str.fullmatch(_ANNOTATION), dtype=bool)
+    found &= ~table.columns.isin(values_in)
     for column in np.flatnonzero([kind.kind not in "iuf" for kind in table.dtypes]):
         values = table.iloc[:, column]
         # Most are ruled out by their first values, which matters in a table of 50,000 columns.
@@ -62,20 +68,23 @@ def _only_words(values: pd.Series) -> bool:
     return all(isinstance(value, bool) or _WORD.match(str(value)) for value in values.dropna())
 
 
-def _split(path: Path, layout: Layout) -> tuple[sparse.csr_matrix, pd.DataFrame, pd.DataFrame]:
-    """The values, and the annotations of their rows and of their columns."""
+def _split(
+    path: Path, layout: Layout, rows: Collection[str] = (), columns: Collection[str] = ()
+) -> tuple[sparse.csr_matrix, pd.DataFrame, pd.DataFrame]:
+    """The values, and the annotations of their rows and of their columns.
+
+    `rows` and `columns` hold values, though they are named as annotations are.
+    """
     blocks, about_rows, about_columns, beside = [], [], [], None
     for chunk in read_numbers(layout):
         table = _named_rows(chunk, layout, path)
-        beside = _annotating(table) if beside is None else beside
+        beside = _annotating(table, columns) if beside is None else beside
         values = table.loc[:, ~beside]
-        above = _annotating(values.iloc[:, :_TOLD_BY].T)
+        above = _annotating(values.iloc[:, :_TOLD_BY].T, rows)
         about_rows.append(table.loc[~above, beside])
         about_columns.append(values[above].T)
         blocks.append(sparse.csr_matrix(_numbers(values[~above], layout, path)))
     matrix = sparse.vstack(blocks, format="csr")
-    if not min(matrix.shape):
-        raise ValueError(f"{path} has no numbers. Pass the table of counts; give this with --obs.")
     return matrix, _typed(pd.concat(about_rows)), _typed(pd.concat(about_columns, axis=1))
 
 
@@ -98,19 +107,29 @@ def read_expression_table(
 ) -> ad.AnnData:
     if path.suffix.lower() != ".gz":
         require_memory(path.stat().st_size, f"Reading {path}", "Convert it to .h5ad.")
-    matrix, obs, var = _split(path, find_layout(path))
-    if aside := [*obs.columns, *var.columns]:
-        notes.append(f"Read as annotations in {path.name}: {', '.join(map(repr, aside))}.")
-    names = [name for name in obs.select_dtypes("category") if obs[name].nunique() > len(obs) / 2]
-    if names and (np.diff(pd.to_numeric(obs.index, errors="coerce")) == 1).all():  # row numbers
-        obs.index = pd.Index(obs.pop(names[0]).astype(str), dtype=object).rename(None)
+    layout = find_layout(path)
+    matrix, obs, var = _split(path, layout)
+    if not (len(obs) or len(var.select_dtypes("number").columns)) or not (
+        len(var) or len(obs.select_dtypes("number").columns)
+    ):
+        raise _no_numbers(path)
+    obs = _by_name(obs)
     rows, columns = obs.index, var.index
     numbers = pd.to_numeric(columns, errors="coerce")
     if numbers.notna().all() and numbers.has_duplicates:
         raise ValueError(f"The first row of {path} holds values. Add a header row with names.")
     if pd.to_numeric(rows, errors="coerce").notna().all() and rows.has_duplicates:
         raise ValueError(f"The first column of {path} holds values. Add a column with names.")
-    if (genes_in or _orientation(obs, var, path, option)) == "rows":
+    in_rows = (genes_in or _orientation(obs, var, path, option)) == "rows"
+    value_rows, value_columns = _misnamed(var, not in_rows), _misnamed(obs, in_rows)
+    if value_rows or value_columns:
+        matrix, obs, var = _split(path, layout, value_rows, value_columns)
+        obs = _by_name(obs)
+    if not min(matrix.shape):
+        raise _no_numbers(path)
+    if aside := [*obs.columns, *var.columns]:
+        notes.append(f"Read as annotations in {path.name}: {', '.join(map(repr, aside))}.")
+    if in_rows:
         matrix, obs, var = matrix.T.tocsr(), var, obs
     rows, columns = obs.index, var.index
     if rows.has_duplicates:
@@ -124,6 +143,40 @@ def read_expression_table(
     ]:
         raise ValueError(f"{path} has a row or column named {totals[0]!r}. Remove it.")
     return ad.AnnData(matrix, obs=obs, var=var)
+
+
+def _no_numbers(path: Path) -> ValueError:
+    return ValueError(f"{path} has no numbers. Pass the table of counts; give this with --obs.")
+
+
+def _by_name(rows: pd.DataFrame) -> pd.DataFrame:
+    """Where R or pandas has numbered the rows, their names are in the next column."""
+    text = rows.select_dtypes("category")
+    names = [name for name in text if rows[name].nunique() > len(rows) / 2]
+    if not (names and is_row_numbers(rows.index)):
+        return rows
+    index = pd.Index(rows[names[0]].astype(str), dtype=object).rename(None)
+    numbered = (np.diff(rows.index.astype(float)) == 1).all()
+    kept = rows.drop(columns=names[0])
+    return (kept if numbered else kept.assign(row_id=rows.index)).set_axis(index)
+
+
+def _misnamed(annotations: pd.DataFrame, of_genes: bool) -> list[str]:
+    """Numbers that were set aside for their name, but cannot describe this side of the table.
+
+    PC_3 describes cells where it stands among genes. Among cells, it is a cell.
+    """
+
+    def describes(name: str, values: pd.Series) -> bool:
+        if not of_genes:
+            return bool(re.fullmatch(_ABOUT_CELLS, name))
+        return bool(re.fullmatch(_ABOUT_GENES, name)) and (values == 0).mean() < _MOST_ZEROS
+
+    return [
+        name
+        for name, values in annotations.select_dtypes("number").items()
+        if not (re.fullmatch(_ABOUT_EITHER, name) or describes(name, values))
+    ]
 
 
 def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
@@ -171,12 +224,15 @@ def _orientation(rows: pd.DataFrame, columns: pd.DataFrame, path: Path, option: 
     def has_cells(side: pd.DataFrame) -> bool:
         return bool(side.index.str.fullmatch(_CELL).mean() > 0.5)
 
+    def first(side: pd.DataFrame, other: pd.DataFrame) -> str:
+        return next(iter([*side.index[:1], *other.columns]))
+
     in_rows = has_genes(rows) or has_cells(columns)
     in_columns = has_genes(columns) or has_cells(rows)
     if in_rows == in_columns:
         raise ValueError(
-            f"The names in {path} do not tell whether genes are in rows ({rows.index[0]!r}, ...) "
-            f"or in columns ({columns.index[0]!r}, ...). "
+            f"The names in {path} do not tell whether genes are in rows ({first(rows, columns)!r}, "
+            f"...) or in columns ({first(columns, rows)!r}, ...). "
             f"Pass `{option} rows` or `{option} columns`."
         )
     return "rows" if in_rows else "columns"

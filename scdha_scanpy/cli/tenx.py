@@ -20,26 +20,60 @@ _GENES = r"features?|genes?"
 _BARCODES = r"barcodes?|cells?"
 _HEADER = r"(?i)|x|V1|0|index|\D*(gene|feature|barcode|cell|symbol|name|id)\D*"
 _ENTRY_BYTES = 32  # a row, a column and a value as read, and again as sparse rows
+_STORED_BYTES = 16  # an .h5 entry's value and 64-bit index, and both again in 32 bits
+_SHARED_BY_CHANCE = 0.1  # of two species' symbols, or two samples' barcodes
 
 
 def read_h5(path: Path) -> ad.AnnData:
     """With every kind of feature. Cell Ranger 2 stores a matrix for each genome."""
-    import scanpy as sc
-
-    read = getattr(sc, "io", sc).read_10x_h5  # it moved in scanpy 1.13
     with h5py.File(path) as file:
-        genomes = [None] if "matrix" in file else list(file)
-    return _join({name: read(path, genome=name, gex_only=False) for name in genomes})
+        groups = {name: part for name, part in file.items() if isinstance(part, h5py.Group)}
+        if "matrix" in groups:
+            return _read_group(groups["matrix"], "features/id", "features/name", path)
+        if "obs" in file:
+            raise ValueError("it is an AnnData, so its name must end in .h5ad")
+        if "umi" in file:
+            raise ValueError("it lists molecules; filtered_feature_bc_matrix.h5 has the counts")
+        if not groups:
+            raise ValueError("it has no group 'matrix', nor one for a genome")
+        return _join(
+            {name: _read_group(groups[name], "genes", "gene_names", path) for name in groups}
+        )
+
+
+def _read_group(group: h5py.Group, ids: str, names: str, path: Path) -> ad.AnnData:
+    needed = ("data", "indices", "indptr", "shape", "barcodes", ids, names)
+    if lacking := [part for part in needed if part not in group]:
+        raise ValueError(f"its group {group.name[1:]!r} lacks {', '.join(map(repr, lacking))}")
+
+    def column(name: str) -> np.ndarray:
+        stored = group[name]
+        return (stored.asstr("utf-8") if h5py.check_string_dtype(stored.dtype) else stored)[:]
+
+    n_genes, n_cells = group["shape"][:]
+    for part, count in (("barcodes", n_cells), (ids, n_genes), (names, n_genes)):
+        if len(group[part]) != count:
+            raise ValueError(f"it has {len(group[part]):,} {part} for a matrix of {count:,}")
+    require_memory(_STORED_BYTES * len(group["data"]), f"Reading {path}", "Convert it to .h5ad.")
+    parts = (group["data"][:].astype(np.float32), group["indices"][:], group["indptr"][:])
+    matrix = sparse.csr_matrix(parts, (n_cells, n_genes))
+    matrix.check_format()
+    var = {"gene_ids": column(ids)}
+    for name, stored in group.get("features", {}).items():
+        if name not in ("id", "name", "_all_tag_keys") and getattr(stored, "shape", 0) == (
+            n_genes,
+        ):
+            var["feature_types" if name == "feature_type" else name] = column(f"features/{name}")
+    obs = pd.DataFrame(index=column("barcodes"))
+    return ad.AnnData(matrix, obs=obs, var=pd.DataFrame(var, column(names)))
 
 
 def read_matrix_market(path: Path) -> ad.AnnData:
     """`path` is an .mtx file, its folder, or a folder of such folders, one for each genome."""
-    found = [path] if path.is_file() else _matrices(path)
-    if not found:
-        found = [file for inner in sorted(path.glob("*/")) for file in _matrices(inner)]
+    found = [path] if path.is_file() else matrices_in(path) or _matrices_below(path)
     if not found:
         raise ValueError(f"{path} holds no .mtx file. Pass the folder that has matrix.mtx(.gz).")
-    if len(found) > 1 and not _are_genomes(found):
+    if len(found) > 1 and not holds_genomes(path):
         raise ValueError(
             f"{path} holds {len(found)} matrices, such as {found[0]} and {found[1]}. Pass one of "
             "those files, or join the samples into one .h5ad with anndata.concat."
@@ -47,11 +81,26 @@ def read_matrix_market(path: Path) -> ad.AnnData:
     return _join({file.parent.name: _read_one(file) for file in found})
 
 
-def _are_genomes(matrices: list[Path]) -> bool:
-    """Each has a folder and genes of its own, where samples would share their genes."""
-    if len({file.parent for file in matrices}) < len(matrices):
+def _matrices_below(folder: Path) -> list[Path]:
+    return [file for inner in sorted(folder.glob("*/")) for file in matrices_in(inner)]
+
+
+def holds_genomes(folder: Path) -> bool:
+    """Whether its folders are one sample's genomes, as Cell Ranger 2 writes them.
+
+    Samples share their genes. Genomes do not, and either prefix them or share their barcodes.
+    """
+    matrices = _matrices_below(folder)
+    if not 2 <= len(matrices) == len({file.parent for file in matrices}):
         return False
-    return not pd.concat(_names(_companion(f, _GENES))[1:] for f in matrices).duplicated().any()
+    genes = [_names(_companion(file, _GENES)).iloc[:, :2] for file in matrices[:2]]
+    first, second = (set(names.to_numpy().ravel()) for names in genes)
+    if len(first & second) > _SHARED_BY_CHANCE * min(len(first), len(second)):
+        return False
+    if genes[0].iloc[-1, 0].startswith(f"{matrices[0].parent.name}_"):
+        return True
+    first, second = (set(_names(_companion(file, _BARCODES))[0]) for file in matrices[:2])
+    return len(first & second) > _SHARED_BY_CHANCE * min(len(first), len(second))
 
 
 def _join(genomes: dict[str | None, ad.AnnData] | dict[str, ad.AnnData]) -> ad.AnnData:
@@ -70,7 +119,7 @@ def _files(folder: Path, endings: str) -> list[Path]:
     return list({file.name.removesuffix(".gz"): file for file in files}.values())
 
 
-def _matrices(folder: Path) -> list[Path]:
+def matrices_in(folder: Path) -> list[Path]:
     """STARsolo puts other estimates, such as UniqueAndMult-EM.mtx, beside matrix.mtx."""
     files = _files(folder, "mtx")
     return [file for file in files if "matrix" in file.name.lower()] or files
@@ -86,7 +135,7 @@ def _companion(matrix: Path, role: str) -> Path:
     """The list of genes or barcodes with the matrix's prefix, or else the only one there is."""
     files = [f for f in _files(matrix.parent, "tsv|txt|csv") if re.search(role, f.name.lower())]
     alike = [file for file in files if _sample(file, role) == _sample(matrix, _MATRIX)]
-    if not alike and (len(files) != 1 or len(_matrices(matrix.parent)) > 1):
+    if not alike and (len(files) != 1 or len(matrices_in(matrix.parent)) > 1):
         name = "features.tsv" if role == _GENES else "barcodes.tsv"
         raise ValueError(f"{matrix} has no {name}(.gz) with the same prefix beside it. Add it.")
     return (alike or files)[0]
@@ -95,7 +144,9 @@ def _companion(matrix: Path, role: str) -> Path:
 def _names(path: Path) -> pd.DataFrame:
     """A list's rows, from its first column of names."""
     names = read_rows(path, "\t;, ")
-    if 2 * names[0].nunique() < len(names):  # the mark is within the names, as in "cell 1"
+    if names.shape[1] > 1 and 2 * names[0].nunique() < len(
+        names
+    ):  # the mark is within the names, as in "cell 1"
         names = read_rows(path, "\t")
     if min(names.shape) > 1 and is_row_numbers(numbers := names[0].iloc[1:]):
         header = names.iloc[0]

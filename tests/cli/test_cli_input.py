@@ -262,3 +262,70 @@ def test_transform_threads_quiet_and_two_batch_columns(tmp_path, monkeypatch, ca
     result = cluster(path, "--transform", "linear", "--threads", "1", "-q", "--batch-key", "a", "b")
     assert list(result.uns["dha"]["params"]["batch_key"]) == ["a", "b"]
     assert (workers, capsys.readouterr().err) == ([1], "")
+
+
+@pytest.mark.parametrize("genes_in", ["rows", "columns"])
+@pytest.mark.parametrize(
+    "cells", [["PC_3", "PC_9", "sample", "end"], [f"PC_{i}" for i in range(7)]]
+)
+def test_a_name_alone_drops_no_cell_or_gene(tmp_path, genes_in, cells):
+    table = SMALL.to_df().rename(columns={"Gene39": "stop"}) // 5
+    table.index = [*cells, *table.index[len(cells) :]]
+    saved = table.assign(PC_1=0.5)
+    (saved.T if genes_in == "rows" else saved).to_csv(tmp_path / "t.csv")
+    adata = read(tmp_path / "t.csv", None, None)
+    assert_holds(adata, ad.AnnData(table))
+    assert list(adata.obs.columns) == ["PC_1"]
+
+
+@pytest.mark.parametrize(
+    ("head", "line"),
+    [
+        ('"","x"', '"{}","{}"'),
+        ('"x"', '"{}"\t"{}"'),
+        ('"x"', '"{}" "{}"'),
+        ("x", "{} {}"),
+        (",0", "{},{}"),
+        ("", "{}\t{}"),
+        ("", "{1}"),
+    ],
+)
+def test_row_numbers_in_the_lists_of_a_matrix_are_not_names(tmp_path, head, line):
+    adata = SMALL.copy()
+    if line == "{1}":
+        adata.obs_names = [f"cell {i}" for i in range(7)]
+    write_folder(tmp_path, adata, zipped=False)
+    for role, names in (("features", adata.var_names), ("barcodes", adata.obs_names)):
+        lines = [head, *(line.format(i, name) for i, name in enumerate(names, 1))]
+        (tmp_path / f"{role}.tsv").write_text("\n".join(lines))
+    assert_holds(read(tmp_path, None, None), adata)
+
+
+def test_samples_are_not_taken_for_genomes(tmp_path):
+    write_folder(tmp_path / "v2", genes="genes", columns=2)
+    write_folder(tmp_path / "v3", counts((5, 5), genes=40, seed=1))
+    with pytest.raises(ValueError, match="holds 2 matrices"):
+        read(tmp_path, None, None)
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        (["matrix/data", "matrix/shape"], "'matrix' lacks 'indices', 'indptr', 'barcodes'"),
+        (["umi", "count"], "lists molecules"),
+        (["obs/_index", "X"], "end in .h5ad"),
+        (["values"], "no group 'matrix'"),
+    ],
+)
+def test_a_refused_10x_file_is_named_with_what_it_lacks(tmp_path, parts, cause):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update(dict.fromkeys(parts, np.ones(2)))
+    with pytest.raises(ValueError, match=rf"a\.h5 .*{cause}"):
+        read(tmp_path / "a.h5", None, None)
+
+
+def test_the_output_has_no_raw_in_backed_mode(tmp_path):
+    on_disk.write_h5ad(SMALL.copy(), tmp_path / "out.h5ad")
+    backed = ad.read_h5ad(tmp_path / "out.h5ad", backed="r")
+    assert backed.raw is None
+    assert_holds(backed[:3].to_memory(), SMALL[:3])
