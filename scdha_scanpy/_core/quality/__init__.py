@@ -1,0 +1,1 @@
+"""Telling cells from artefacts: empty droplets, damaged cells and doublets."""

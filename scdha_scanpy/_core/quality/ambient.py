@@ -1,0 +1,145 @@
+"""Empty droplets: finding a sample's ambient RNA, and the barcodes that hold nothing else."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import ndtri
+
+from ..compute.pca import principal_axes
+from ..compute.runtime import spans
+from ..expression.gene_stats import column_sums
+from ..expression.normalize import reduce_rows, take_columns
+
+Read = Callable[[np.ndarray], sparse.csr_array]  # the counts of some rows, less mitochondrial genes
+
+_STRAY_COUNTS = 10  # a barcode with fewer is a sequencing error, or a droplet with no bead
+_FEW_COUNTS = 100  # no filter passes so few molecules of a whole transcriptome
+_LEAST_CELL = 50  # molecules; fewer cannot show a cell's type
+_DEEP_CELLS = 10  # barcodes within this factor of the deepest are surely cells
+_FEWEST_DROPLETS = 50  # fewer show no profile
+_GAP, _WIDE_GAP = 5, 20  # the median sure cell over the median empty droplet
+_POOL_DROPLETS, _POOL_CELLS = 5_000, 500  # the most that are read for a profile
+_COMPARED_GENES, _AXES = 300, 5
+_MIXED = 0.25  # of the cells' covariance; thinned cells keep all of it, and ambient RNA none
+_COVERED = 0.25  # most of the cells' abundant genes have this much of their share in ambient RNA
+_SAME = 0.1  # a `divergence` under that between closely related types
+_RARE_GENE = 1e-3  # a share of the molecules; rarer genes weigh no more than this one
+_FALSE_CELLS = 0.01  # empty droplets that pass by their size alone, for each sure cell
+_BLOCK = 20_000
+
+
+@dataclass(frozen=True)
+class Ambient:
+    counts: float  # of the typical empty droplet
+    min_counts: float  # every barcode with fewer is empty
+    sure_counts: float  # no barcode with as many is
+    profile: np.ndarray  # each gene's share of the molecules
+    droplets: sparse.csr_array  # those that gave the profile
+
+
+def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
+    """The plateau of empty droplets under a sample's cells, or `None` if it has been filtered.
+
+    `counts` has each barcode's molecules, none of them 0.
+    """
+    least = _sure_cell_counts(counts)
+    cells, depth = np.flatnonzero(counts >= least), float(np.median(counts[counts >= least]))
+    has_strays = (counts < _STRAY_COUNTS).sum() > len(cells) and depth >= _WIDE_GAP * _STRAY_COUNTS
+    for floor in (_STRAY_COUNTS, 0):  # strays, though many, are not the plateau if there is one
+        shallow = np.flatnonzero((counts >= floor) & (counts < least))
+        if len(shallow) < _FEWEST_DROPLETS:
+            continue
+        level, quartile = np.quantile(counts[shallow], [0.5, 0.75])
+        if depth < _GAP * level:
+            continue
+        droplets = read(_evenly(shallow[counts[shallow] <= 1.5 * level], _POOL_DROPLETS))
+        deep = read(_evenly(cells, _POOL_CELLS))
+        unfiltered = has_strays and len(shallow) > 2 * len(cells)
+        if not (unfiltered or (has_strays and not floor) or _is_ambient(droplets, deep, level)):
+            continue
+        # The plateau is about log-normal. A sure cell is past its tail, and nearer to the cells.
+        chance = min(_FALSE_CELLS * len(cells) / len(shallow), 0.01)
+        tail = level * (quartile / level) ** (ndtri(1 - chance) / ndtri(0.75))
+        sure = min(max(np.sqrt(level * depth), tail), depth)
+        profile = _shares(column_sums(droplets) + _shares(column_sums(deep)) / _RARE_GENE)
+        return Ambient(level, min(max(level, _LEAST_CELL), sure), sure, profile, droplets)
+    return None
+
+
+def empty_barcodes(counts: np.ndarray, read: Read, ambient: Ambient) -> np.ndarray:
+    """A mask. A barcode of doubtful size is a cell if its genes differ from the ambient RNA."""
+    empty = counts < ambient.sure_counts
+    doubtful = np.flatnonzero(empty & (counts >= ambient.min_counts))
+    # The null comes from the droplets themselves. Sampling noise falls as 1 / molecules, and real
+    # droplets also differ by an amount that does not.
+    sizes = ambient.droplets.sum(axis=1)
+    null = divergence(ambient.droplets, ambient.profile)
+    large = sizes >= np.median(sizes)
+    noise = np.quantile((null * sizes)[large], 0.999)
+    excess = _SAME + 3 * max(0.0, np.mean(null[large]))
+    for some in spans(len(doubtful), _BLOCK):
+        block = read(doubtful[some])
+        limit = excess + noise / block.sum(axis=1).clip(1)
+        empty[doubtful[some]] = divergence(block, ambient.profile) <= limit
+    return empty
+
+
+def divergence(block: sparse.csr_array, profile: np.ndarray) -> np.ndarray:
+    """Each row's chi-squared distance from `profile`, unbiased at any depth; 0 under 2 molecules.
+
+    A gene's squared share is estimated by how often two of the row's molecules are both of it.
+    """
+    weights = 1 / (profile + _RARE_GENE)
+    values, ends = block.data.astype(np.float64), block.indptr
+    weighted = values * weights[block.indices]
+    sizes = reduce_rows(np.add, values, ends)
+    own = reduce_rows(np.add, weighted * (values - 1), ends) / (sizes * (sizes - 1)).clip(1)
+    shared = reduce_rows(np.add, weighted * profile[block.indices], ends) / sizes.clip(1)
+    return np.where(sizes < 2, 0, (own - 2 * shared) / (profile**2 @ weights + 1e-12) + 1)
+
+
+def _sure_cell_counts(counts: np.ndarray) -> float:
+    """A tenth of the 99th percentile of the barcodes that reach it, much as Cell Ranger has it."""
+    ascending = np.sort(counts)
+    least = float(ascending[-min(len(counts), 10)]) / _DEEP_CELLS
+    for _ in range(10):
+        least = np.quantile(ascending[np.searchsorted(ascending, least) :], 0.99) / _DEEP_CELLS
+    return least
+
+
+def _is_ambient(droplets: sparse.csr_array, cells: sparse.csr_array, level: float) -> bool:
+    """Whether shallow barcodes are all one mixture of the deep ones, rather than shallow cells."""
+    pooled, usual = _shares(column_sums(droplets)), _shares(column_sums(cells))
+    if level > _FEW_COUNTS:  # as large as small cells, so only a flawless mixture will do
+        spread = divergence(droplets, pooled).mean()
+        if spread > _SAME / 5:
+            return False
+    genes = np.argsort(-usual, kind="stable")[:_COMPARED_GENES]
+    genes = genes[usual[genes] > 0]
+    if len(genes) < _AXES or np.quantile(pooled[genes] / usual[genes], 0.2) < _COVERED:
+        return False
+    shares = take_columns(cells, genes).toarray() / cells.sum(axis=1).clip(1)[:, None]
+    scale = 1 / np.sqrt(usual[genes])
+    axes = np.zeros((len(usual), min(_AXES, len(shares))))
+    axes[genes] = principal_axes((shares - usual[genes]) * scale, _AXES)[0] * scale[:, None]
+    return _variance(droplets, axes) < _MIXED * _variance(cells, axes)
+
+
+def _variance(block: sparse.csr_array, axes: np.ndarray) -> float:
+    """Between rows, along `axes`, less what sampling their molecules adds."""
+    sizes = block.sum(axis=1, dtype=np.float64)
+    pairs = sizes * (sizes - 1)
+    centred = axes - _shares(column_sums(block)) @ axes
+    products = ((block @ centred) ** 2).sum(axis=1) - block @ (centred**2).sum(axis=1)
+    # Weighted by molecules: a row with two says little, and one deep row must not say everything.
+    return float(np.average(products / pairs.clip(1), weights=(sizes - 1).clip(1e-9)))
+
+
+def _shares(sums: np.ndarray) -> np.ndarray:
+    return sums / max(sums.sum(dtype=np.float64), np.float64(1e-9))
+
+
+def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
+    return rows[:: -(-len(rows) // most)]
