@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from .fields import read_column
 
-MAX_GROUPS = 1_000
+MAX_GROUPS = 5_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,13 @@ class Groups:
         totals = np.zeros(len(self.names) + 1, np.uint64)
         np.add.at(totals, self.codes, cells)
         return totals[:-1]
+
+    def cross(self, other: "Groups") -> pd.DataFrame:
+        """The cells that each group shares with each group of `other`, by their names."""
+        both, width = (self.codes >= 0) & (other.codes >= 0), len(other.names)
+        pairs = self.codes[both].astype(np.int64) * width + other.codes[both]
+        cells = np.bincount(pairs, minlength=len(self.names) * width).reshape(-1, width)
+        return pd.DataFrame(cells, self.names, other.names)
 
     def commonest(self, other: "Groups") -> np.ndarray:
         """For each group, the group of `other` with most of its cells, or -1 if none has any."""

@@ -41,7 +41,9 @@ def read_markers(adata: AnnData, key: str = _keys.MARKERS) -> dict[str, Any]:
             f"or `del adata.uns[{key!r}]`."
         )
     table = renamed(record["table"], ("group", "closest"), record["dots"]["groups"], names)
-    return {**record, "table": table, "dots": {**record["dots"], "groups": names}}
+    flags = record.get("flags", pd.DataFrame(columns=["group", "flag", "evidence"]))  # not in 0.3.0
+    flags = renamed(flags, ("group",), record["dots"]["groups"], names)
+    return {**record, "table": table, "flags": flags, "dots": {**record["dots"], "groups": names}}
 
 
 def renamed(table: pd.DataFrame, columns: Iterable[str], old: Any, new: Any) -> pd.DataFrame:

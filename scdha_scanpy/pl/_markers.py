@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from .._core.layout.dendrogram import dendrogram
 from .._input.fields import whole_number
 from .._input.groups import Groups, read_grouping
 from .._results import keys as _keys
-from .._results.embedding import in_groups
+from .._results.embedding import as_names, in_groups
 from .._results.markers import read_markers, read_tree, tree_key
-from ._expression import gene_labels
+from ._expression import by_symbol, gene_labels, gene_means
 from ._figure import (
     MISSING_COLOR,
     Drawn,
@@ -26,7 +27,7 @@ from ._figure import (
     require,
     shorten,
 )
-from ._tree import type_names, with_name
+from ._tree import flag_words, type_names, with_name
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _COLUMNS, _MOST_GENES = 50, 5  # by default: genes in all, and at most for one group
-_MAX_COLUMNS = 1_000
+_MAX_COLUMNS, _ROWS = 1_000, 60
 _CELL, _FONT = 0.19, 8  # the side of a dot's square in inches, and the labels' size in points
 _CHARACTER = 0.068  # inches, at that size
 _KEY_SHARES = (0.1, 0.5, 1.0)
@@ -44,9 +45,13 @@ def dha_markers(
     adata: AnnData,
     n_genes: int | None = None,
     *,
+    genes: str | Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    groupby: str | None = None,
     key: str = _keys.MARKERS,
     groups: str | Sequence[str] | None = None,
     gene_symbols: str | None = None,
+    layer: str | None = None,
+    use_raw: bool | None = None,
     scale: bool = True,
     cmap: Any = "Reds",
     ax: Axes | None = None,
@@ -56,7 +61,7 @@ def dha_markers(
     """Draw each group's top genes as dots, with the groups in the order of the cluster tree.
 
     A dot's area is the share of cells that express the gene, and its colour their mean log
-    expression. The matrix is not read again.
+    expression. A group's name and flags stand beside it.
 
     Parameters
     ----------
@@ -64,12 +69,21 @@ def dha_markers(
         The result of `tl.dha_markers`.
     n_genes
         For each group. By default 1 to 5, so that about 50 are drawn in all.
+    genes
+        Your own genes instead, or a dict of them under headings. They are read from the matrix,
+        which may hold counts, and `tl.dha_markers` need not have run.
+    groupby
+        With `genes`, the column of `obs` with the groups. By default that of the markers, or else
+        the clusters.
     key
         That call's `key_added`.
     groups
-        Draw only these groups' genes, across all the groups.
+        Draw only these groups' genes, across all the groups. Of more than 60 groups, it draws
+        these and their neighbours in the tree; by default, the largest.
     gene_symbols
-        A column of `var` with the names to write for the genes.
+        A column of `var` with the names to write for the genes. `genes` may be such names.
+    layer, use_raw
+        The matrix that `genes` are read from, as in `tl.dha_markers`.
     scale
         Colour each gene relative to the group where it is highest.
     cmap
@@ -89,44 +103,62 @@ def dha_markers(
     >>> sorted(label.get_text() for label in ax.get_xticklabels())
     ['CD79A', 'CD79B', 'MS4A1']
     """
-    require(adata, "uns", key, "tl.dha_markers")
-    record, cmap = read_markers(adata, key), color_map(cmap)
-    groupby, dots = str(record["params"]["groupby"]), record["dots"]
+    cmap, record = color_map(cmap), None
+    if genes is None or (key in adata.uns and groupby is None):
+        require(adata, "uns", key, "tl.dha_markers")
+        record = read_markers(adata, key)
+        if groupby not in (None, groupby := str(record["params"]["groupby"])):
+            raise ValueError(
+                f"{key!r} has the markers of {groupby!r}. Pass `genes`, or run `tl.dha_markers` "
+                "on the other groups."
+            )
+    groupby = groupby or _keys.CLUSTER
     grouping = read_grouping(adata, groupby)
-    order = _tree_order(adata, groupby, grouping)
-    names = grouping.names[order]
-    owners = names
-    if groups is not None:
-        owners = names[np.isin(order, grouping.codes[in_groups(adata, groupby, groups)])]
-    if n_genes is None:
-        n_genes = int(np.clip(round(_COLUMNS / len(owners)), 1, _MOST_GENES))
-    chosen = _top_genes(record["table"], owners, whole_number("n_genes", n_genes))
-    genes = gene_labels(adata, chosen["gene"], gene_symbols)
-    at = np.ix_(
-        pd.Index(dots["groups"]).get_indexer(names),
-        pd.Index(dots["genes"]).get_indexer(chosen["gene"]),
+    picked = (
+        None if groups is None else np.unique(grouping.codes[in_groups(adata, groupby, groups)])
     )
-    mean, share = dots["mean"][at], dots["share"][at]
+    order = _shown(_tree_order(adata, groupby, grouping), grouping.sizes, picked)
+    names = grouping.names[order]
+    if record is not None and genes is None:
+        owners = names if picked is None else names[np.isin(order, picked)]
+        if n_genes is None:
+            n_genes = int(np.clip(round(_COLUMNS / len(owners)), 1, _MOST_GENES))
+        chosen = _top_genes(record["table"], owners, whole_number("n_genes", n_genes))
+        stored = record["dots"] if chosen["gene"].isin(record["dots"]["genes"]).all() else None
+        layer, use_raw = record["params"].get("layer"), bool(record["params"]["use_raw"])
+    else:
+        chosen, stored = _own_genes(adata, genes, gene_symbols), None
+    if stored is None:
+        stats = gene_means(adata, list(chosen["gene"]), grouping, layer, use_raw)
+        mean, share = stats.mean[order], stats.share[order]
+    else:
+        at = np.ix_(
+            pd.Index(stored["groups"]).get_indexer(names),
+            pd.Index(stored["genes"]).get_indexer(chosen["gene"]),
+        )
+        mean, share = stored["mean"][at], stored["share"][at]
     if scale:
         mean = mean / mean.max(axis=0).clip(1e-9)
-    types = type_names(adata, grouping, groupby)[order]
-    labels = [shorten(label) for label in map(with_name, names, types)]
+    written = gene_labels(adata, chosen["gene"], gene_symbols)
+    types, flags = type_names(adata, grouping, groupby)[order], flag_words(record)
+    labels = [
+        shorten(with_name(name, kind)) + flags.get(name, "")
+        for name, kind in zip(names, types, strict=True)
+    ]
     color_of = dict(zip(*categories(adata, groupby)[1:], strict=True))
 
-    margins = _CHARACTER * np.array([max(map(len, labels)), max(map(len, genes))]) + (1.8, 0.4)
-    size = _CELL * np.array([max(len(genes), 4), max(len(names), 11)]) + margins
+    margins = _CHARACTER * np.array([max(map(len, labels)), max(map(len, written))]) + (1.8, 0.4)
+    size = _CELL * np.array([max(len(written), 4), max(len(names), 11)]) + margins
     cell = (
         _CELL if ax is None else min(_CELL, *np.divide(ax.bbox.size, share.T.shape) / ax.figure.dpi)
     )
     ax = get_axes(ax, size=(size[0], size[1]))
-    _draw_grid(
-        ax,
-        labels,
-        genes,
-        chosen["group"].to_numpy(),
-        [color_of.get(n, MISSING_COLOR) for n in names],
-        names,
-    )
+    colors = [color_of.get(name, MISSING_COLOR) for name in names]
+    _draw_grid(ax, labels, written, colors)
+    _draw_headings(ax, chosen["group"].to_numpy(), color_of if genes is None else None, len(names))
+    if len(names) < len(grouping.names):
+        shown = f"{len(names)} of {len(grouping.names):,} groups; choose others with groups="
+        ax.set_xlabel(shown, size=_FONT, color="0.4")
     _draw_dots(ax, mean, share, 0.9 * 72 * cell, cmap, scale)
     return finish(ax, show, return_fig)
 
@@ -142,34 +174,63 @@ def _tree_order(adata: AnnData, groupby: str, grouping: Groups) -> np.ndarray:
     return np.argsort(means.to_numpy(), kind="stable")
 
 
+def _shown(order: np.ndarray, sizes: np.ndarray, picked: np.ndarray | None) -> np.ndarray:
+    """The groups of `order` that fit on a page: the largest, or those around the `picked`."""
+    if picked is None:
+        priority = -sizes[order]
+    else:
+        places = np.flatnonzero(np.isin(order, picked))
+        priority = np.abs(np.arange(len(order))[:, None] - places).min(axis=1)
+    count = max(_ROWS, 0 if picked is None else len(picked))
+    return order[np.sort(np.argsort(priority, kind="stable")[:count])]
+
+
+def _own_genes(adata: AnnData, genes: Any, gene_symbols: str | None) -> pd.DataFrame:
+    lists = genes if isinstance(genes, Mapping) else {"": genes}
+    pairs = [(str(name), gene) for name, some in lists.items() for gene in as_names(some)]
+    table = _checked(pd.DataFrame(pairs, columns=["group", "gene"]), "`genes`")
+    return table.assign(gene=by_symbol(adata, table["gene"], gene_symbols))
+
+
+def _checked(table: pd.DataFrame, arguments: str) -> pd.DataFrame:
+    if not 1 <= len(table) <= _MAX_COLUMNS:
+        raise ValueError(
+            f"There are {len(table):,} marker genes to draw, and the plot takes 1 to "
+            f"{_MAX_COLUMNS:,}. Change {arguments}."
+        )
+    return table
+
+
 def _top_genes(table: pd.DataFrame, owners: np.ndarray, count: int) -> pd.DataFrame:
     """Each owner's best genes. One that several groups list goes to the one it marks best."""
     table = table[table["group"].isin(owners)].groupby("group").head(2 * count)
     table = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("gene")
-    table = table.groupby("group").head(count)
-    if not 1 <= len(table) <= _MAX_COLUMNS:
-        raise ValueError(
-            f"There are {len(table):,} marker genes to draw, and the plot takes 1 to "
-            f"{_MAX_COLUMNS:,}. Change `n_genes` or `groups`."
-        )
+    table = _checked(table.groupby("group").head(count), "`n_genes` or `groups`")
     return table.iloc[np.argsort(pd.Index(owners).get_indexer(table["group"]), kind="stable")]
 
 
-def _draw_grid(
-    ax: Axes,
-    labels: list[str],
-    genes: list[str],
-    owners: np.ndarray,
-    colors: list[str],
-    names: np.ndarray,
+def _draw_headings(
+    ax: Axes, owners: np.ndarray, color_of: dict[str, str] | None, height: int
 ) -> None:
-    """The labels, with each group's colour beside its row and under its genes."""
-    rows = pd.Index(names).get_indexer(owners)
+    """Whose each run of genes is: by a group's colour below them, or else in words above."""
+    starts = np.flatnonzero(np.r_[True, owners[1:] != owners[:-1]])
+    ax.vlines(starts[1:] - 0.5, -0.6, height - 0.4, "0.88", lw=0.6, zorder=0)
+    if color_of is not None:
+        colors = [color_of.get(owner, MISSING_COLOR) for owner in owners]
+        ax.bar(range(len(owners)), 0.3, 1, height - 0.4, color=colors)
+        return
+    for start, stop in zip(starts, [*starts[1:], len(owners)], strict=True):
+        heading = escape(shorten(owners[start]))
+        turn = 90 * (len(heading) * _CHARACTER > (stop - start) * _CELL)
+        spot = (start + stop - 1) / 2, -0.8
+        ax.text(*spot, heading, size=_FONT, rotation=turn, ha="center", va="bottom")
+
+
+def _draw_grid(ax: Axes, names: list[str], genes: list[str], colors: list[str]) -> None:
+    """The labels, with each group's colour beside its row."""
     ax.barh(range(len(names)), 0.3, 0.9, -0.9, color=colors)
-    ax.bar(range(len(genes)), 0.3, 1, len(names) - 0.4, color=[colors[row] for row in rows])
-    ax.vlines(np.flatnonzero(np.diff(rows)) + 0.5, -0.6, len(names) - 0.4, "0.88", lw=0.6, zorder=0)
     ax.hlines(range(len(names)), -0.6, len(genes) - 0.4, "0.94", lw=0.5, zorder=0)
-    ax.set_yticks(range(len(names)), map(escape, labels), size=_FONT)
+    ax.set_yticks(range(len(names)), map(escape, names), size=_FONT)
     ax.set_xticks(range(len(genes)), map(escape, genes), size=_FONT, rotation=90, style="italic")
     ax.set(xlim=(-0.9, len(genes) - 0.4), ylim=(len(names) - 0.1, -0.6))
     ax.tick_params(length=0)

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from anndata import AnnData
 
-from .._core.layout.dendrogram import Dendrogram, dendrogram
+from .._core.expression.flags import FLAG_WORDS
+from .._core.layout.dendrogram import Dendrogram, dendrogram, fold
+from .._input.fields import loaded
 from .._input.groups import Groups, read_grouping
 from .._input.marker_lists import UNKNOWN
 from .._results import keys as _keys
-from .._results.markers import SubtypeTree, names_of, read_tree
+from .._results.embedding import in_groups
+from .._results.markers import SubtypeTree, names_of, read_markers, read_tree
+from .._results.provenance import results
 from ._expression import gene_labels
 from ._figure import (
     MISSING_COLOR,
@@ -26,6 +32,8 @@ from ._figure import (
 )
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from matplotlib.axes import Axes
 
 # Lengths are in inches, and so are the horizontal units of the axes.
@@ -34,7 +42,7 @@ _FONT, _GENE_FONT = 8, 7
 _CHARACTER, _GENE_CHARACTER = 0.07, 0.066
 _BETWEEN_TYPES = "0.45"
 _SUPPORT = ((0.9, "0.1", "90% or more"), (0.6, "0.7", "60 to 90%"), (0, "1", "under 60%"))
-_MAX_LEAVES = 500
+_MAX_ROWS = 80  # a larger tree has its lowest branches folded
 
 
 def dha_tree(
@@ -42,6 +50,7 @@ def dha_tree(
     *,
     key: str = _keys.CLUSTER,
     markers: str | None = _keys.MARKERS,
+    groups: str | Sequence[str] | None = None,
     gene_symbols: str | None = None,
     ax: Axes | None = None,
     show: bool | None = None,
@@ -50,7 +59,8 @@ def dha_tree(
     """Draw the tree of types and subtypes, with their sizes and each split's support and genes.
 
     Each branch shows the two genes that are most clearly higher on its side of the split. The
-    names from `tl.dha_annotate` are added. Branch lengths mean nothing: they make room for genes.
+    names from `tl.dha_annotate` and the flags from `tl.dha_markers` are added. Branch lengths mean
+    nothing: they make room for genes. Above 80 subtypes, the lowest branches are folded.
 
     Parameters
     ----------
@@ -58,6 +68,8 @@ def dha_tree(
         The result of `tl.dha_cluster`, and of `tl.dha_markers` for the genes.
     key, markers
         Those calls' `key_added`. With `markers=None` the tree is narrower, and has no genes.
+    groups
+        Draw only the smallest branch that holds these types.
     gene_symbols
         A column of `var` with the names to write for the genes.
     ax, show, return_fig
@@ -87,11 +99,9 @@ def dha_tree(
         else:  # clusters halved beyond the tree's leaves, or a file from before the tree
             remedy = "with a lower `n_clusters`, if you set one"
         raise ValueError(f"adata.uns[{key!r}] has no tree. Run `tl.dha_cluster` again, {remedy}.")
-    if len(tree.subtypes) > _MAX_LEAVES:
-        raise ValueError(
-            f"The tree has {len(tree.subtypes):,} subtypes, and the plot takes {_MAX_LEAVES}. "
-            "Run `tl.dha_cluster` on a subset of the cells, and draw that."
-        )
+    subtypes, types = _leaf_labels(adata, key, tree, markers)
+    wanted = None if groups is None else np.unique(tree.cells.codes[in_groups(adata, key, groups)])
+    tree, subtypes, types = _folded(tree, subtypes, types, wanted)
     shape = dendrogram(tree.linkage, even=True)
     genes = {
         int(node): gene_labels(adata, side[:2], gene_symbols)
@@ -104,7 +114,6 @@ def dha_tree(
     if key in adata.obs.columns:
         color_of = dict(zip(*categories(adata, key)[1:], strict=True))
     colors = np.array([color_of.get(name, MISSING_COLOR) for name in tree.types], dtype=object)
-    subtypes, types = _leaf_labels(adata, key, tree)
 
     left, rows = -step * shape.height[-1] - 0.2, len(subtypes)
     bars = _CHARACTER * max(6, *map(len, subtypes)) + 0.2
@@ -136,7 +145,27 @@ def with_name(group: str, name: str | None) -> str:
     return f"{group}: {name}" if name and name != group else group
 
 
-def _leaf_labels(adata: AnnData, key: str, tree: SubtypeTree) -> tuple[np.ndarray, np.ndarray]:
+def flag_words(record: Mapping[str, Any] | None) -> dict[str, str]:
+    """What to write after each flagged group of a record of markers."""
+    if record is None:
+        return {}
+    words = record["flags"].astype(object).groupby("group")["flag"]
+    return {name: f" [{', '.join(map(FLAG_WORDS.__getitem__, flags))}]" for name, flags in words}
+
+
+def _flags_of(adata: AnnData, column: str) -> dict[str, str]:
+    """Those from any current markers of `obs[column]`."""
+    for name, provenance in results(adata).items():
+        if provenance["tool"] == "tl.dha_markers":
+            with suppress(ValueError):
+                if str(loaded(adata.uns[name]["params"]["groupby"])) == column:
+                    return flag_words(read_markers(adata, name))
+    return {}
+
+
+def _leaf_labels(
+    adata: AnnData, key: str, tree: SubtypeTree, markers: str | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The text for each leaf and for its type, which takes a name that all its leaves have."""
     named = type_names(adata, tree.cells, _keys.fine(key))
     subtypes, types = tree.subtypes.copy(), tree.types.copy()
@@ -146,7 +175,37 @@ def _leaf_labels(adata: AnnData, key: str, tree: SubtypeTree) -> tuple[np.ndarra
             types[leaves] = with_name(kind, named[leaves[0]])
         else:
             subtypes[leaves] = [with_name(subtypes[leaf], named[leaf]) for leaf in leaves]
-    return np.array(list(map(shorten, subtypes))), np.array(list(map(shorten, types)))
+
+    def flagged(labels: np.ndarray, groups: np.ndarray, column: str) -> np.ndarray:
+        flags = {} if markers is None else _flags_of(adata, column)
+        pairs = zip(labels, groups, strict=True)
+        return np.array([shorten(label) + flags.get(group, "") for label, group in pairs], object)
+
+    return flagged(subtypes, tree.subtypes, _keys.fine(key)), flagged(types, tree.types, key)
+
+
+def _folded(
+    tree: SubtypeTree, subtypes: np.ndarray, types: np.ndarray, wanted: np.ndarray | None
+) -> tuple[SubtypeTree, np.ndarray, np.ndarray]:
+    """The branch that holds the `wanted` leaves, in at most `_MAX_ROWS` rows, and their labels."""
+    under, rows, linkage = fold(tree.linkage, wanted, _MAX_ROWS)
+    first = np.array([leaves[tree.sizes[leaves].argmax()] for leaves in under])
+    subtypes, types = subtypes[first], types[first]
+    for row, leaves in enumerate(under):
+        if len(leaves) > 1:
+            subtypes[row] = f"{len(leaves)} subtypes"
+        if (more := len(set(tree.types[leaves])) - 1) > 0:
+            types[row] += f" and {more} more"
+    part = replace(
+        tree,
+        subtypes=tree.subtypes[first],
+        types=tree.types[first],
+        sizes=np.array([tree.sizes[leaves].sum() for leaves in under]),
+        linkage=linkage,
+        support=tree.support[rows],
+        genes={new: tree.genes[old] for new, old in enumerate(rows) if old in tree.genes},
+    )
+    return part, subtypes, types
 
 
 def _draw_branches(

@@ -47,9 +47,11 @@ def test_the_score_is_the_soft_minimum_of_the_effect_sizes():
     mean, variance, size = groups.mean(), groups.var(ddof=0) + 0.1, groups.size()
     effects, drops = {}, {}
     for rival in ("type0", "type2", "type3"):
-        error = np.sqrt(variance.loc["type1"] / 30 + variance.loc[rival] / size[rival])
-        spread = np.sqrt((variance.loc["type1"] + variance.loc[rival]) / 2)
-        effects[rival] = (mean.loc["type1"] - mean.loc[rival] - error) / spread
+        gap = mean.loc["type1"] - mean.loc[rival]
+        # Two of the rival's cells are counted among type1's 30.
+        mixed = variance.loc["type1"] + 30 / 32 * 2 / 32 * gap**2
+        error = np.sqrt(mixed / 30 + variance.loc[rival] / size[rival])
+        effects[rival] = (30 / 32 * gap - error) / np.sqrt((mixed + variance.loc[rival]) / 2)
         pair = mean.loc[["type1", rival]]
         drops[rival] = 1 - pair.min() / pair.max().clip(1e-9)
     weights = pd.Series({rival: 1 / d.nlargest(10).mean() for rival, d in effects.items()})
@@ -73,6 +75,26 @@ def test_a_subtypes_own_gene_beats_its_familys_among_many_groups():
     adata = ad.AnnData(rng.poisson(rates[kinds]), pd.DataFrame({"kind": kinds}).rename(index=str))
     sd.tl.dha_markers(adata, "kind")
     assert top(adata, "0", 2) == ["1", "0"]
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_a_group_of_a_few_cells_has_no_clear_marker(size):
+    adata = counts((200, 200, size), genes=3_000, markers=30)  # though they are a type of their own
+    sd.tl.dha_markers(adata, "label")
+    best = adata.uns["dha_markers"]["table"].groupby("group")["score"].max()
+    assert best["type0"] > 1 > best.get("type2", 0)
+
+
+def test_hundreds_of_groups_keep_their_best_genes_in_little_room(tmp_path):
+    adata = counts([8] * 150, genes=2_000, markers=4, depth=4_000)
+    sd.tl.dha_markers(adata, "label")
+    for kind in (0, 77, 149):
+        found = sc.get.rank_genes_groups_df(adata, f"type{kind}", **KEY)
+        assert len(found) == 200
+        assert set(found["names"][:4]) == {f"Gene{4 * kind + i}" for i in range(4)}
+    adata.X = None
+    adata.write_h5ad(tmp_path / "markers.h5ad")
+    assert (tmp_path / "markers.h5ad").stat().st_size < 150 * 30_000
 
 
 @pytest.mark.parametrize("form", ["counts", "logs", "log2", "raw", "subset with raw", "layer"])
@@ -140,7 +162,7 @@ def test_unlabelled_cells_a_single_cell_and_a_slash_survive_files(tmp_path):
         assert stored.uns["dha_markers"]["names"].dtype.names == ("one", "NK/T", "B")
         found = sc.get.rank_genes_groups_df(stored, "NK/T", **KEY)
         assert set(found["names"][:10]) <= planted(0)
-        assert set(read_markers(stored)["table"]["group"]) == {"one", "NK/T", "B"}
+        assert set(read_markers(stored)["table"]["group"]) == {"NK/T", "B"}  # one cell has none
 
 
 def test_a_mask_limits_the_genes_and_not_the_depth():
@@ -173,14 +195,14 @@ def test_renamed_groups_are_followed_and_changed_ones_refused():
         ("dha_cluster", {}, KeyError, "Run `tl.dha_cluster` first"),
         ("lable", {}, KeyError, "Did you mean 'label'"),
         ("same", {}, ValueError, "1 group"),
-        ("barcode", {}, ValueError, "1,200 group"),
+        ("barcode", {}, ValueError, "5,200 group"),
         ("depth", {}, ValueError, "measurements"),
         ("label", {"mask_var": np.zeros(50, bool)}, ValueError, "no gene"),
     ],
 )
 def test_bad_input_is_refused(groupby, options, error, message):
-    adata = counts((600, 600), genes=50)
-    adata.obs = adata.obs.assign(same="a", barcode=adata.obs_names, depth=np.arange(1200) / 7)
+    adata = counts((2600, 2600), genes=50)
+    adata.obs = adata.obs.assign(same="a", barcode=adata.obs_names, depth=np.arange(5200) / 7)
     with pytest.raises(error, match=message):
         sd.tl.dha_markers(adata, groupby, **options)
     assert not adata.uns

@@ -2,6 +2,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+import scanpy as sc
 from planted import blobs, counts
 from scipy.cluster import hierarchy
 
@@ -180,3 +181,51 @@ def test_a_clustering_with_no_tree_names_its_own_remedy(options, remedy):
     sd.tl.dha_cluster(adata, key_added="mine", **options)
     with pytest.raises(ValueError, match=remedy):
         sd.pl.dha_tree(adata, key="mine")
+
+
+def test_your_own_genes_are_drawn_from_counts_as_scanpy_would_from_logs():
+    adata = counts()
+    adata.var["symbol"] = adata.var_names.str.replace("Gene", "S")
+    genes = {"first": ["S0", "S1"], "second": "S20"}
+    options = {"groupby": "label", "gene_symbols": "symbol", "scale": False, "show": False}
+    ax = sd.pl.dha_markers(adata, genes=genes, **options)
+    sc.pp.normalize_total(adata)
+    sc.pp.log1p(adata)
+    logs = sc.get.obs_df(adata, ["label", "Gene0", "Gene1", "Gene20"]).groupby(
+        "label", observed=True
+    )
+    dots = ax.collections[-1]
+    np.testing.assert_allclose(dots.get_array(), logs.mean().to_numpy().ravel(), atol=0.01)
+    shares = logs.agg(lambda values: (values > 0).mean()).to_numpy().ravel()
+    np.testing.assert_allclose(
+        dots.get_sizes() / dots.get_sizes().max(), shares / shares.max(), 1e-5
+    )
+    assert texts(ax.get_xticklabels()) == ["S0", "S1", "S20"]
+    assert texts(ax.texts) == ["first", "second"]
+    with pytest.raises(KeyError, match="Did you mean 'Gene20'"):
+        sd.pl.dha_markers(adata, genes="gene20", groupby="label")
+
+
+def test_flags_stand_beside_the_groups(cells):
+    cells.obs["donor"] = np.where(cells.obs["dha_cluster"] == "1", "a", "b")
+    sd.tl.dha_markers(cells, sample_key="donor")
+    assert "1 [one sample]" in texts(sd.pl.dha_markers(cells, show=False).get_yticklabels())
+    assert "1 [one sample]" in texts(sd.pl.dha_tree(cells, show=False).texts)
+
+
+def test_hundreds_of_types_fit_on_a_page_and_any_can_be_opened():
+    adata = counts([6] * 150, genes=700, markers=4, depth=4_000)
+    linkage = hierarchy.linkage(np.random.default_rng(0).normal(size=(150, 3)), "average")
+    with_tree(adata, linkage, [str(leaf) for leaf in range(150)])
+    sd.tl.dha_markers(adata)
+    rows = [text for text in sd.pl.dha_tree(adata, show=False).texts if text.get_weight() == "bold"]
+    assert len(rows) == 80
+    assert sum(1 + int(t.split()[2]) if " " in t else 1 for t in texts(rows)) == 150
+    pair = [str(int(leaf)) for leaf in linkage[0, :2]]
+    opened = sd.pl.dha_tree(adata, groups=pair, show=False).texts
+    assert texts(text for text in opened if text.get_weight() == "bold") == pair
+
+    assert len(sd.pl.dha_markers(adata, show=False).get_yticklabels()) == 60
+    ax = sd.pl.dha_markers(adata, 4, groups="149", show=False)
+    assert numbers(texts(ax.get_xticklabels())) == set(range(596, 600))
+    assert "149" in texts(ax.get_yticklabels())

@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..compute.runtime import parallel
 from .gene_stats import GroupStats
 
 # In squared natural logs: about the variance of a gene with one count in a quarter of the cells.
 # Without it, a gene seen in two cells of a group and nowhere else would have a large effect.
 VARIANCE_FLOOR = 0.1
+_BORROWED_CELLS = 2
 _RIVALS = 8  # groups of each kind that a group is compared with
 _CANDIDATES, _PARTING = 50, 10  # likeness is judged on the 10 best of a group's top 50 genes
+_PROMISING = 400  # genes of each of two kinds that are scored when there are many groups
 _LEAST_EFFECT = 0.1  # in SDs; groups closer than this are equally alike
 _SCANPY_OFFSET = 1e-9  # what Scanpy adds to both sides of a fold change
 
@@ -34,9 +37,16 @@ class Moments:
 
 
 def effect_size(first: Moments, second: Moments) -> np.ndarray:
-    """Cohen's d less its standard error, so that a few cells must show more to rank as high."""
-    error = np.sqrt(first.variance / first.size + second.variance / second.size)
-    return (first.mean - second.mean - error) / np.sqrt((first.variance + second.variance) / 2)
+    """Cohen's d less its standard error, as if two more of the first's cells were the second's.
+
+    Among thousands of genes, some are in every one of a few cells by chance. With those two cells,
+    as in Laplace's rule of succession, no gene of a group of up to three cells reaches 1.
+    """
+    own = first.size / (first.size + _BORROWED_CELLS)
+    gap = first.mean - second.mean
+    variance = first.variance + own * (1 - own) * gap**2
+    error = np.sqrt(variance / first.size + second.variance / second.size)
+    return (own * gap - error) / np.sqrt((variance + second.variance) / 2)
 
 
 def log2_fold_change(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -62,28 +72,57 @@ def contrast(first: Moments, second: Moments) -> np.ndarray:
     return effect_size(first, second) * np.sqrt(np.sqrt(drop))
 
 
-def marker_scores(stats: GroupStats) -> tuple[np.ndarray, np.ndarray]:
+def marker_scores(
+    stats: GroupStats, among: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Groups by genes: the score, and the other group that the gene sets apart least.
 
     The score is a soft minimum of the contrasts d with the rivals, -log(sum(w exp(-d))). The
     rivals are the groups most like this one, weighted by that likeness, and for each gene those
     that express it most. Bounding their number keeps the time linear in the number of groups.
+    With the mask `among`, only each group's most promising genes of those are sure to be scored,
+    and the rest may be NaN.
     """
-    moments, genes = Moments.of(stats), np.arange(stats.sums.shape[1])
-    highest = np.argsort(-moments.mean, axis=0, kind="stable")[: _RIVALS + 1]
-    expressing = moments[highest, genes]
-    scores, closest = np.empty_like(moments.mean), np.empty(moments.mean.shape, np.int32)
-    for group in range(len(scores)):
-        own = moments[group]
-        against_high = np.where(highest == group, np.inf, contrast(own, expressing))
-        weights = _likeness(moments, group, _soft_minimum(against_high, np.float32(1)))
+    moments, every = Moments.of(stats), np.arange(stats.sums.shape[1])
+    by_level = np.argsort(-moments.mean, axis=0, kind="stable")
+    highest = by_level[: _RIVALS + 1]
+    expressing, typical = moments[highest, every], moments[by_level[len(by_level) // 2], every]
+    scores = np.full_like(moments.mean, np.nan)
+    closest = np.zeros(moments.mean.shape, np.int32)
+
+    def score(group: int) -> None:
+        genes: np.ndarray | slice = slice(None)
+        if among is not None:
+            # Those that are higher than in nearly every group, or than in a typical one.
+            both = np.array(
+                [contrast(moments[group], rival) for rival in (expressing[-1], typical)]
+            )
+            genes = np.union1d(
+                top_columns(both, _CANDIDATES),
+                top_columns(np.where(among, both, -np.inf), _PROMISING),
+            )
+        own, high, columns = moments[group, genes], highest[:, genes], every[genes]
+        against_high = np.where(high == group, np.inf, contrast(own, expressing[:, genes]))
+        first = top_columns(_soft_minimum(against_high, np.float32(1))[None], _CANDIDATES)[0]
+        weights = _likeness(moments, group, columns[first])
         alike = np.argsort(-weights, kind="stable")[: min(_RIVALS, len(scores) - 1)]
-        against_high[np.isin(highest, alike)] = np.inf  # no rival counts twice
-        effects = np.vstack([contrast(own, moments[alike]), against_high])
-        rivals = np.vstack([alike[:, None].repeat(len(genes), axis=1), highest])
-        scores[group] = _soft_minimum(effects, (weights / weights[alike].sum())[rivals])
-        closest[group] = rivals[effects.argmin(axis=0), genes]
+        against_high[np.isin(np.arange(len(scores)), alike)[high]] = np.inf  # no rival counts twice
+        effects = np.vstack([contrast(own, moments[alike][:, genes]), against_high])
+        rivals = np.vstack([alike[:, None].repeat(len(columns), axis=1), high])
+        scores[group, genes] = _soft_minimum(effects, (weights / weights[alike].sum())[rivals])
+        closest[group, genes] = rivals[effects.argmin(axis=0), np.arange(len(columns))]
+
+    list(parallel(score, range(len(scores))))
     return scores, closest
+
+
+def top_columns(scores: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` highest scores, best first. NaN comes last."""
+    if count >= scores.shape[1]:
+        return np.argsort(-scores, axis=1, kind="stable")
+    columns = np.sort(np.argpartition(-scores, count, axis=1)[:, :count], axis=1)
+    order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1)
 
 
 def _soft_minimum(effects: np.ndarray, weights: np.ndarray | np.float32) -> np.ndarray:
@@ -91,9 +130,8 @@ def _soft_minimum(effects: np.ndarray, weights: np.ndarray | np.float32) -> np.n
     return least - np.log((weights * np.exp(least - effects)).sum(axis=0))
 
 
-def _likeness(moments: Moments, group: int, scores: np.ndarray) -> np.ndarray:
+def _likeness(moments: Moments, group: int, candidates: np.ndarray) -> np.ndarray:
     """For each other group, 1 over the mean effect of the genes that best part it from `group`."""
-    candidates = np.argsort(-scores, kind="stable")[:_CANDIDATES]
     effects = effect_size(moments[group, candidates], moments[:, candidates])
     likeness = 1 / np.sort(effects, axis=1)[:, -_PARTING:].mean(axis=1).clip(_LEAST_EFFECT)
     likeness[group] = 0
@@ -102,19 +140,24 @@ def _likeness(moments: Moments, group: int, scores: np.ndarray) -> np.ndarray:
 
 def best_genes(scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows and columns of each row's `count` highest scores above 0, best first."""
-    columns = np.argsort(-scores, axis=1, kind="stable")[:, :count]
+    columns = top_columns(scores, count)
     rows, ranks = np.nonzero(np.take_along_axis(scores, columns, axis=1) > 0)
     return rows, columns[rows, ranks]
 
 
-def split_markers(stats: GroupStats, sides: np.ndarray, count: int) -> dict[str, np.ndarray]:
+def split_markers(leaves: GroupStats, children: np.ndarray, count: int) -> dict[str, np.ndarray]:
     """A table of the `count` genes that are highest in each side of each split, best first.
 
-    `sides` is splits by two by groups: true where the group is on that side.
+    `children` has the two nodes of each split, numbered as in SciPy's linkage.
     """
+    seen = np.flatnonzero(leaves.squares.any(axis=0))
+    tables = vars(leaves.genes(seen)).values()
+    nodes = {leaf: [table[leaf] for table in tables] for leaf in range(len(leaves.sizes))}
     parts = []
-    for split, members in enumerate(sides):
-        both = stats.merged(members)
+    for split, (first, second) in enumerate(children.tolist()):
+        sides = list(map(np.stack, zip(nodes.pop(first), nodes.pop(second), strict=True)))
+        nodes[len(leaves.sizes) + split] = [table.sum(axis=0) for table in sides]
+        both = GroupStats(*sides)
         moments, share = Moments.of(both), both.share
         scores = contrast(moments, moments[::-1]) * both.sizes.all()
         side, gene = best_genes(scores, count)
@@ -124,7 +167,7 @@ def split_markers(stats: GroupStats, sides: np.ndarray, count: int) -> dict[str,
             {
                 "split": np.full(len(gene), split),
                 "side": side,
-                "gene": gene,
+                "gene": seen[gene],
                 "score": scores[side, gene],
                 "log2_fold_change": log2_fold_change(mean[own], mean[other]),
                 "share": share[side, gene],

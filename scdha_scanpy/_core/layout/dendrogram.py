@@ -38,3 +38,22 @@ def dendrogram(linkage: np.ndarray, even: bool = False) -> Dendrogram:
     for node, pair in enumerate(children, n):
         place[node] = place[pair].mean()
     return Dendrogram(children, place, height, members)
+
+
+def fold(
+    linkage: np.ndarray, wanted: np.ndarray | None, most: int
+) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+    """The smallest branch with the `wanted` leaves, cut to its highest splits and `most` leaves.
+
+    Returns the old leaves under each new one, the rows of `linkage` kept, and the new linkage.
+    """
+    shape = dendrogram(linkage)
+    n = shape.members.shape[1]
+    top = 2 * n - 2 if wanted is None else int(shape.members[:, wanted].all(axis=1).argmax())
+    inside = ~(shape.members[n:] & ~shape.members[top]).any(axis=1)
+    rows = np.flatnonzero(inside)[::-1][: most - 1][::-1]
+    tips = np.setdiff1d(np.append(shape.children[rows], top), rows + n)
+    numbers = np.zeros(2 * n - 1)
+    numbers[np.concatenate([tips, rows + n])] = np.arange(len(tips) + len(rows))
+    kept = np.column_stack([numbers[shape.children[rows]], linkage[rows, 2:]])
+    return [np.flatnonzero(shape.members[tip]) for tip in tips], rows, kept

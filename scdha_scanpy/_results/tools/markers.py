@@ -12,7 +12,10 @@ def _markers(adata: AnnData, result: Result) -> str:
         f"Marker genes were ranked on {values} by their effect size against "
         "the closest other groups; no p-values were computed, since they are inflated "
         "after clustering."
-    )
+    ) + (
+        " Groups set apart by low depth, mitochondrial RNA, doublets, the cell cycle, stress, "
+        "interferon, sex genes or a single sample were flagged."
+    ) * ("flags" in result.record and result.params["unit"] != "none")
 
 
 MARKERS = Tool(
@@ -21,5 +24,8 @@ MARKERS = Tool(
     lambda key: {},
     _markers,
     figures={"markers": Figure("dha_markers")},
-    tables={"markers": lambda record: record["table"]},
+    tables={
+        "markers": lambda record: record["table"],
+        "flags": lambda record: record["flags"] if len(record["flags"]) else None,
+    },
 )
