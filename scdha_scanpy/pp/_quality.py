@@ -60,8 +60,8 @@ def dha_quality(
     `obs["dha_quality"]`
         `"ok"`, `"empty"`, `"damaged"` or `"doublet"`.
     `obs["dha_quality_doublet"]`
-        The probability of being a doublet, which is called above 0.5. It is NaN for empty and
-        damaged barcodes, and where it could not be judged.
+        The probability of being a doublet, which is called above 0.5. It is 0 for an empty
+        droplet, and NaN where it could not be judged.
     `uns["dha_quality"]`
         `params`, with any `notes`; `samples`, a table of each one's calls and cut-offs; and
         `barcodes`, which :func:`~scdha_scanpy.pl.dha_quality` draws.
@@ -89,7 +89,7 @@ def dha_quality(
             lambda rows: _check(counts, barcodes, rows, seed), members, "Checking samples"
         )
         calls = np.full(adata.n_obs, EMPTY, np.int8)
-        doublet = np.full(adata.n_obs, np.nan, np.float32)
+        doublet = np.zeros(adata.n_obs, np.float32)
         figures, drawn, too_small = [], [], []
         for name, size, rows, checked in zip(samples.names, sizes, members, found, strict=True):
             calls[rows], doublet[rows] = checked.calls, checked.doublet

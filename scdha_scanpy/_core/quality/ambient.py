@@ -21,12 +21,15 @@ _DEEP_CELLS = 10  # barcodes within this factor of the deepest are surely cells
 _FEWEST_DROPLETS = 50  # fewer show no profile
 _GAP, _WIDE_GAP = 5, 20  # the median sure cell over the median empty droplet
 _POOL_DROPLETS, _POOL_CELLS = 5_000, 500  # the most that are read for a profile
-_COMPARED_GENES, _AXES = 300, 5
+_MANY_OVER_STRAYS, _MANY = 2, 5  # shallow barcodes for each sure cell: no type is so common
+_COMPARED_GENES, _MARKERS, _AXES = 300, 30, 5
+_OWN_FOLD, _OWN_SHARE = 10, 0.15  # a type has more of its molecules in genes so much enriched
 _MIXED = 0.25  # of the cells' covariance; thinned cells keep all of it, and ambient RNA none
-_COVERED = 0.25  # most of the cells' abundant genes have this much of their share in ambient RNA
+_COVERED = 0.25  # most of the cells' markers have this much of their share in ambient RNA
 _SAME = 0.1  # a `divergence` under that between closely related types
 _RARE_GENE = 1e-3  # a share of the molecules; rarer genes weigh no more than this one
 _FALSE_CELLS = 0.01  # empty droplets that pass by their size alone, for each sure cell
+_TRIMMED, _MARGIN = 0.95, 3  # red cells hide among the droplets, so the null's tail is extrapolated
 _BLOCK = 20_000
 
 
@@ -42,24 +45,26 @@ class Ambient:
 def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
     """The plateau of empty droplets under a sample's cells, or `None` if it has been filtered.
 
-    `counts` has each barcode's molecules, none of them 0.
+    `counts` has each barcode's molecules, none of them 0. Shallow barcodes are empty droplets if
+    they are one mixture of the deep ones, or if there are too many, too shallow, to be cells.
     """
     least = _sure_cell_counts(counts)
     cells, depth = np.flatnonzero(counts >= least), float(np.median(counts[counts >= least]))
     has_strays = (counts < _STRAY_COUNTS).sum() > len(cells) and depth >= _WIDE_GAP * _STRAY_COUNTS
     for floor in (_STRAY_COUNTS, 0):  # strays, though many, are not the plateau if there is one
         shallow = np.flatnonzero((counts >= floor) & (counts < least))
-        if len(shallow) < _FEWEST_DROPLETS:
-            continue
-        level, quartile = np.quantile(counts[shallow], [0.5, 0.75])
-        if depth < _GAP * level:
+        if len(shallow) < _FEWEST_DROPLETS or depth < _GAP * (level := np.median(counts[shallow])):
             continue
         droplets = read(_evenly(shallow[counts[shallow] <= 1.5 * level], _POOL_DROPLETS))
         deep = read(_evenly(cells, _POOL_CELLS))
-        unfiltered = has_strays and len(shallow) > 2 * len(cells)
-        if not (unfiltered or (has_strays and not floor) or _is_ambient(droplets, deep, level)):
+        unfiltered = has_strays or level <= min(_FEW_COUNTS, depth / _WIDE_GAP)
+        too_many = unfiltered and len(shallow) > (_MANY_OVER_STRAYS if has_strays else _MANY) * len(
+            cells
+        )
+        if not (too_many or (has_strays and not floor) or _is_mixture(droplets, deep, level)):
             continue
         # The plateau is about log-normal. A sure cell is past its tail, and nearer to the cells.
+        quartile = np.median(counts[(counts >= level) & (counts < max(least, 3 * level))])
         chance = min(_FALSE_CELLS * len(cells) / len(shallow), 0.01)
         tail = level * (quartile / level) ** (ndtri(1 - chance) / ndtri(0.75))
         sure = min(max(np.sqrt(level * depth), tail), depth)
@@ -76,9 +81,9 @@ def empty_barcodes(counts: np.ndarray, read: Read, ambient: Ambient) -> np.ndarr
     # droplets also differ by an amount that does not.
     sizes = ambient.droplets.sum(axis=1)
     null = divergence(ambient.droplets, ambient.profile)
-    large = sizes >= np.median(sizes)
-    noise = np.quantile((null * sizes)[large], 0.999)
-    excess = _SAME + 3 * max(0.0, np.mean(null[large]))
+    sizes, null = (values[sizes >= np.median(sizes)] for values in (sizes, null))
+    noise = _MARGIN * np.quantile(null * sizes, _TRIMMED)
+    excess = _SAME + _MARGIN * max(0.0, null.clip(max=np.quantile(null, _TRIMMED)).mean())
     for some in spans(len(doubtful), _BLOCK):
         block = read(doubtful[some])
         limit = excess + noise / block.sum(axis=1).clip(1)
@@ -109,22 +114,31 @@ def _sure_cell_counts(counts: np.ndarray) -> float:
     return least
 
 
-def _is_ambient(droplets: sparse.csr_array, cells: sparse.csr_array, level: float) -> bool:
-    """Whether shallow barcodes are all one mixture of the deep ones, rather than shallow cells."""
+def _is_mixture(droplets: sparse.csr_array, cells: sparse.csr_array, level: float) -> bool:
+    """Whether shallow barcodes are all one mixture of the deep ones, rather than shallow cells.
+
+    A mixture has few genes of its own, has the markers of most types, and does not vary in them.
+    """
     pooled, usual = _shares(column_sums(droplets)), _shares(column_sums(cells))
-    if level > _FEW_COUNTS:  # as large as small cells, so only a flawless mixture will do
-        spread = divergence(droplets, pooled).mean()
-        if spread > _SAME / 5:
-            return False
+    if level > _FEW_COUNTS and divergence(droplets, pooled).mean() > _SAME / 5:
+        return False  # as large as small cells, and not as uniform as one solution
     genes = np.argsort(-usual, kind="stable")[:_COMPARED_GENES]
     genes = genes[usual[genes] > 0]
-    if len(genes) < _AXES or np.quantile(pooled[genes] / usual[genes], 0.2) < _COVERED:
+    own = pooled[pooled > _OWN_FOLD * usual + _RARE_GENE].sum()
+    if len(genes) < _AXES:
         return False
     shares = take_columns(cells, genes).toarray() / cells.sum(axis=1).clip(1)[:, None]
     scale = 1 / np.sqrt(usual[genes])
+    residuals = (shares - usual[genes]) * scale
+    markers = genes[np.argsort(-residuals.var(axis=0), kind="stable")[:_MARKERS]]
+    covered = np.quantile(pooled[markers] / usual[markers], 0.25)
     axes = np.zeros((len(usual), min(_AXES, len(shares))))
-    axes[genes] = principal_axes((shares - usual[genes]) * scale, _AXES)[0] * scale[:, None]
-    return _variance(droplets, axes) < _MIXED * _variance(cells, axes)
+    axes[genes] = principal_axes(residuals, _AXES)[0] * scale[:, None]
+    return bool(
+        own < _OWN_SHARE
+        and covered > _COVERED
+        and _variance(droplets, axes) < _MIXED * _variance(cells, axes)
+    )
 
 
 def _variance(block: sparse.csr_array, axes: np.ndarray) -> float:

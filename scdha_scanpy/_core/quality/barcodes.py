@@ -10,7 +10,7 @@ from ..compute.rows import Rows
 from ..expression.normalize import reduce_rows
 
 # Sharing ambiguous reads among genes, as alevin and kallisto can, leaves most values whole.
-_WHOLE_SHARE = 0.5
+WHOLE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Barcodes:
     @property
     def are_counts(self) -> bool:
         whole, values = (column.sum(dtype=float) for column in (self.whole, self.genes))
-        return not self.negative.any() and bool(whole >= _WHOLE_SHARE * values)
+        return not self.negative.any() and bool(whole >= WHOLE_SHARE * values)
 
 
 def count_barcodes(matrix: Rows, mitochondrial: np.ndarray) -> Barcodes:

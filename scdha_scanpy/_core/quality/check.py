@@ -8,7 +8,7 @@ from ..compute.runtime import spans
 from .ambient import Ambient, Read, empty_barcodes, find_ambient
 from .barcodes import Barcodes
 from .damage import damaged_cells, fit_damage
-from .doublets import doublet_probability, fit_doublets
+from .doublets import fit_doublets
 from .space import fit_space
 
 CALLS = ("ok", "empty", "damaged", "doublet")
@@ -21,7 +21,7 @@ _FITTED_CELLS = 6_000  # the rest are judged by the same models, a block at a ti
 @dataclass
 class Checked:
     calls: np.ndarray  # positions in `CALLS`
-    doublet: np.ndarray  # probabilities, or NaN
+    doublet: np.ndarray  # probabilities; NaN where they are not judged
     ambient: Ambient | None = None
     too_small: bool = False  # for anything but empty droplets to be called
 
@@ -37,6 +37,7 @@ def check_sample(
     out.ambient = find_ambient(barcodes.counts, read)
     if out.ambient is not None:
         out.calls[empty_barcodes(barcodes.counts, read, out.ambient)] = EMPTY
+        out.doublet[out.calls == EMPTY] = 0
     cells = np.flatnonzero(out.calls == OK)
     totals = barcodes.counts - barcodes.mitochondrial
     out.too_small = len(cells) < FEWEST_CELLS or np.median(barcodes.genes[cells]) < _FEWEST_GENES
@@ -48,16 +49,13 @@ def check_sample(
     damage = fit_damage(space, counts, barcodes[fitted])
     excess = [damage.excess(counts, barcodes[fitted])]
     intact = ~damaged_cells(excess[0], whole_transcriptome)
-    doublets, own = fit_doublets(space, counts[intact], totals[fitted[intact]], rng)
-    evidence = np.full(count, np.nan)
-    evidence[fitted[intact]] = own
+    sound, torn = fitted[intact], fitted[~intact]
+    doublets, out.doublet[sound] = fit_doublets(space, counts[intact], totals[sound], rng)
+    out.doublet[torn] = doublets.probability(counts[~intact], totals[torn])
     for rows in blocks:
         counts = space.counts(read(rows))
         excess.append(damage.excess(counts, barcodes[rows]))
-        evidence[rows] = doublets.evidence(counts, totals[rows])
-    damaged = damaged_cells(np.vstack(excess), whole_transcriptome)
-    damaged[: len(fitted)] = ~intact
-    out.calls[cells[damaged]] = DAMAGED
-    out.doublet[cells[~damaged]] = doublet_probability(evidence[cells[~damaged]])
+        out.doublet[rows] = doublets.probability(counts, totals[rows])
     out.calls[out.doublet > 0.5] = DOUBLET
+    out.calls[cells[damaged_cells(np.vstack(excess), whole_transcriptome)]] = DAMAGED
     return out

@@ -12,9 +12,11 @@ _FEWEST_SUMS = 1_500  # else as many as there are cells
 # Of a sum's molecules. Real doublets share one droplet's reagents, so many hold less than twice.
 _YIELDS = (1.0, 1.0, 0.75, 0.5)
 _NEIGHBORS = (3, 10, 20, 40)
-_LEFT_OUT = 0.08  # of the cells: the likeliest doublets, which the second fit does not learn from
+# At 10,000 cells a channel. The second fit leaves out this share of the cells, as likely doublets.
+_USUAL_RATE = 0.08
 _RIDGE, _NEWTON_STEPS = 3.0, 7
-_HIGHEST_RATE = 0.25
+_RATES, _EM_STEPS = (1e-3, 0.25), 50  # the least and the most that a run can have
+_SLACK = 2  # some types stick together, and make more doublets than random pairs do
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,30 @@ class DoubletModel:
     space: Space
     known: _Points  # the cells, then the sums
     roles: np.ndarray  # of those: rows of 0 or 1, for "counts as a singlet" and "is a sum"
-    slopes: np.ndarray  # of the features, and last the intercept
+    slopes: np.ndarray  # of the features, and last the intercept, for the log odds of a doublet
+    claimed: np.ndarray  # of `known`: a cell's probability by the regression alone; 0 for a sum
+    per_sum: float  # the real doublets that each sum stands for
 
-    def evidence(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
-        """For cells that were not fitted on: the log likelihood ratio of doublet to singlet."""
+    def probability(self, counts: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """For cells that were not fitted on."""
         points = _Points.of(self.space, counts, totals)
         near, _ = nearest(self.known.components, _NEIGHBORS[-1], points.components)
-        return _features(points, near, self.known, self.roles) @ self.slopes[:-1] + self.slopes[-1]
+        features = _features(points, near, self.known, self.roles)
+        return self.bounded(expit(features @ self.slopes[:-1] + self.slopes[-1]), near)
+
+    def bounded(self, claimed: np.ndarray, near: np.ndarray) -> np.ndarray:
+        """Scaled down where a neighbourhood would hold far more doublets than its sums predict.
+
+        The regression takes large cells for doublets, but a type of them is too many in one place.
+        """
+        room = _SLACK * self.per_sum * self.roles[1][near].sum(axis=1) + 1
+        return claimed * np.minimum(1, room / (claimed + self.claimed[near].sum(axis=1) + 1e-9))
 
 
 def fit_doublets(
     space: Space, counts: np.ndarray, totals: np.ndarray, rng: np.random.Generator
 ) -> tuple[DoubletModel, np.ndarray]:
-    """The model, and the `evidence` for these cells."""
+    """The model, and each of these cells' probability of being a doublet."""
     n = len(totals)
     sums, sum_totals = _sums(counts, totals, max(n, _FEWEST_SUMS), rng)
     known = _Points.of(space, np.vstack([counts, sums]), np.r_[totals, sum_totals])
@@ -57,18 +70,22 @@ def fit_doublets(
         features, used = _features(known, near, known, roles), roles.any(axis=0)
         slopes = _logistic(features[used], is_sum[used])
         slopes[-1] -= np.log(roles[1].sum() / roles[0].sum())
-        evidence = features[:n] @ slopes[:-1] + slopes[-1]
+        evidence = features[:n] @ slopes[:-1] + slopes[-1]  # a log likelihood ratio
         if not last:
-            roles[0, :n] = evidence <= np.quantile(evidence, 1 - _LEFT_OUT)
-    return DoubletModel(space, known, roles, slopes), evidence
+            roles[0, :n] = evidence <= np.quantile(evidence, 1 - _USUAL_RATE)
+    rate = _doublet_rate(evidence)
+    slopes[-1] += logit(rate)
+    claimed = np.r_[expit(evidence + logit(rate)), np.zeros(len(sums))]
+    model = DoubletModel(space, known, roles, slopes, claimed, rate * n / len(sums))
+    return model, model.bounded(claimed[:n], near[:n])
 
 
-def doublet_probability(evidence: np.ndarray) -> np.ndarray:
-    """Bayes' rule, with the rate of doublets that these cells show."""
-    rate = _LEFT_OUT
-    for _ in range(50):  # expectation-maximisation of a mixture's share
-        rate = np.clip(expit(evidence + logit(rate)).mean(), 1e-4, _HIGHEST_RATE)
-    return expit(evidence + logit(rate))
+def _doublet_rate(evidence: np.ndarray) -> float:
+    """The share of doublets that makes these likelihood ratios likeliest, by EM."""
+    rate = _USUAL_RATE
+    for _ in range(_EM_STEPS):
+        rate = np.clip(expit(evidence + logit(rate)).mean(), *_RATES)
+    return float(rate)
 
 
 def _sums(
