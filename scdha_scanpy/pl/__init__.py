@@ -2,6 +2,7 @@
 
 from ._classify import dha_classify
 from ._cluster import dha_agreement, dha_cluster
+from ._compare import dha_compare
 from ._label_confidence import dha_label_confidence
 from ._map import dha, dha_project
 from ._markers import dha_markers
@@ -20,6 +21,7 @@ __all__ = [
     "dha_agreement",
     "dha_classify",
     "dha_cluster",
+    "dha_compare",
     "dha_embed",
     "dha_fates",
     "dha_filter",

@@ -14,6 +14,7 @@ from .._input.fields import loaded, read_column, read_uns, suggest
 from .._input.marker_lists import UNKNOWN
 from .._results import keys as _keys
 from .._results.provenance import current
+from ._colors import MISSING_COLOR, UNKNOWN_COLOR, palette, shades
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
 
 Drawn: TypeAlias = "Figure | Axes | list[Axes] | None"
 
-MISSING_LABEL, MISSING_COLOR = "NA", "#d3d3d3"
-_UNKNOWN_COLOR = "#b0b0b0"
+MISSING_LABEL = "NA"
 _PANEL_PAD = 0.15  # inches, so that a colour bar or legend clearly belongs to the panel on its left
 _LEGEND_ROWS, _LEGEND_ENTRIES, _LABEL_LENGTH, _TICKS = 20, 60, 32, 100
 
@@ -73,7 +73,6 @@ def get_panels(
 ) -> list[Axes]:
     """`n` axes: the caller's, or a new grid whose panels each measure `size` inches."""
     import matplotlib.pyplot as plt
-    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     if ax is not None:
         given = list(np.ravel(np.asarray(ax, dtype=object)))
@@ -85,10 +84,18 @@ def get_panels(
     columns = min(n, columns)
     rows = math.ceil(n / columns)
     width, height = size or plt.rcParams["figure.figsize"]
-    layout = ConstrainedLayoutEngine(w_pad=_PANEL_PAD if columns > 1 else None)
-    figure = plt.figure(figsize=(width * columns, height * rows), layout=layout)
-    figure.set_gid(__name__)
+    figure = new_figure(width * columns, height * rows, _PANEL_PAD if columns > 1 else None)
     return [figure.add_subplot(rows, columns, i + 1, projection=projection) for i in range(n)]
+
+
+def new_figure(width: float, height: float, pad: float | None = None) -> Figure:
+    """An empty figure, in inches, that `legend` may widen."""
+    import matplotlib.pyplot as plt
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
+
+    figure = plt.figure(figsize=(width, height), layout=ConstrainedLayoutEngine(w_pad=pad))
+    figure.set_gid(__name__)
+    return figure
 
 
 def settle(ax: Axes) -> None:
@@ -119,17 +126,6 @@ def _figure_of(ax: Axes) -> Any:
 def escape(text: object) -> str:
     """Text that matplotlib draws as typed, where a pair of `$` would start a formula."""
     return str(text).replace("$", r"\$")
-
-
-def palette(n: int) -> list[str]:
-    """The `n` colours that Scanpy would give to `n` categories; beyond 102 they repeat."""
-    import matplotlib as mpl
-    from scanpy.plotting import palettes
-
-    cycle = mpl.rcParams["axes.prop_cycle"].by_key().get("color", [])
-    choices = (cycle, palettes.default_20, palettes.default_28)
-    colors = next((c for c in choices if len(c) >= n), palettes.default_102)
-    return [mpl.colors.to_hex(colors[i % len(colors)]) for i in range(n)]
 
 
 def color_map(cmap: Any) -> Any:
@@ -170,10 +166,8 @@ def categories(
     stored = list(loaded(adata.uns.get(_keys.colors(key), ())))
     colors = stored[: len(names)]
     if len(stored) < len(names):
-        colors = [
-            _UNKNOWN_COLOR if name == UNKNOWN else color
-            for name, color in zip(names, palette(len(names)), strict=True)
-        ]
+        colors = _subtype_colors(adata, key, values) or palette(len(names))
+        colors = [UNKNOWN_COLOR if n == UNKNOWN else c for n, c in zip(names, colors, strict=True)]
     if chosen is not None and names:
         colors = _chosen_colors(chosen, names, colors)
     codes = values.codes.astype(np.intp)
@@ -181,6 +175,23 @@ def categories(
         codes[codes < 0] = len(names)
         return codes, [*names, MISSING_LABEL], [*colors, MISSING_COLOR]
     return codes, names, colors
+
+
+def _subtype_colors(adata: AnnData, key: str, subtypes: pd.Categorical) -> list[str] | None:
+    """Shades of each type's colour, if `obs[key]` holds subtypes that are nested in types."""
+    coarse = key.removesuffix(_keys.fine("")) if isinstance(key, str) else key
+    if coarse == key or coarse not in adata.obs.columns:
+        return None
+    types, _, type_colors = categories(adata, coarse)
+    known = subtypes.codes >= 0
+    type_of = np.full(len(subtypes.categories), -1)
+    type_of[subtypes.codes[known]] = types[known]
+    if (type_of[subtypes.codes[known]] != types[known]).any():
+        return None
+    colors = np.full(len(type_of), MISSING_COLOR, object)
+    for kind in np.unique(types[known]):
+        colors[type_of == kind] = shades(type_colors[kind], int((type_of == kind).sum()))
+    return list(colors)
 
 
 def shorten(name: str) -> str:

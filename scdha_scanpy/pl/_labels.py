@@ -1,4 +1,4 @@
-"""Writing the groups' names on a map without covering small groups or one another."""
+"""Writing names beside groups or points, without covering small groups or one another."""
 
 from __future__ import annotations
 
@@ -20,11 +20,18 @@ _MOVING = 0.004  # for each point that a label moves from its group
 _LEAVING = 0.12  # for leaving the middle of its group, where it may hide this share of it
 _OVERLAP = 4
 _CELLS = 100  # of each group, to judge what a label would hide
-_MAX_LABELS = 200
+_MAX_LABELS, _CROWDED = 200, 25  # above the latter, the type is smaller
 _LINE = {"arrowstyle": "-", "lw": 0.5, "color": "0.2", "shrinkA": 0, "shrinkB": 0}
 
 
-def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence[str]) -> None:
+def label_points(ax: Axes, spots: np.ndarray, names: Sequence[str]) -> None:
+    """Name single points, each as a group of its own."""
+    label_groups(ax, spots, np.arange(len(spots)), names, size=7)
+
+
+def label_groups(
+    ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence[str], size: int = 8
+) -> None:
     """A large group's name goes on it. A small one's goes beside it, with a line to it.
 
     Call this once the axes have their final size. `spots` are in random order, and cells with
@@ -46,7 +53,8 @@ def label_groups(ax: Axes, spots: np.ndarray, codes: np.ndarray, names: Sequence
     angles = np.linspace(0, 2 * np.pi, _DIRECTIONS, endpoint=False)
     ways = np.tile(np.column_stack([np.cos(angles), np.sin(angles)]), (len(_RINGS), 1))
     gaps = np.repeat(_RINGS, _DIRECTIONS)
-    style: dict[str, Any] = {"ha": "center", "va": "center", "size": 8 if len(present) <= 25 else 7}
+    style: dict[str, Any] = {"ha": "center", "va": "center"}
+    style["size"] = size if len(present) <= _CROWDED else min(size, 7)
     style["path_effects"] = [withStroke(linewidth=2, foreground="white")]
     taken = np.empty((0, 2, 2))  # the centre and the half sides of each label so far
     for code, group in zip(present, groups, strict=True):

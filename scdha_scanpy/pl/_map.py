@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -13,12 +13,13 @@ from anndata import AnnData
 
 from .._core.compute.sampling import sample_rows
 from .._input.fields import one_of, read_column, read_uns, suggest, whole_number
+from .._input.groups import read_grouping
 from .._results import keys as _keys
 from .._results.embedding import as_names, map_id, projected_spaces, read_obsm
 from .._results.provenance import current
+from ._colors import MISSING_COLOR
 from ._expression import known_genes, read_genes
 from ._figure import (
-    MISSING_COLOR,
     Drawn,
     categories,
     color_map,
@@ -40,12 +41,14 @@ Limit: TypeAlias = float | str | Callable[[np.ndarray], float] | None
 
 MAP_SIZE = (4.8, 4.4)
 _MAX_POINTS, _VECTOR_POINTS = 200_000, 2_000
+_MAX_PARTS, _BACKGROUND_POINTS = 48, 20_000  # of `split_by`, and the grey dots in each panel
 
 
 def dha(
     adata: AnnData,
     color: str | Sequence[str] | None = None,
     *,
+    split_by: str | None = None,
     key: str = _keys.LAYOUT,
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -57,7 +60,7 @@ def dha(
     legend_loc: str | None = "right margin",
     size: float | None = None,
     title: str | Sequence[str] | None = None,
-    ncols: int = 3,
+    ncols: int | None = None,
     ax: Axes | Sequence[Axes] | None = None,
     show: bool | None = None,
     return_fig: bool = False,
@@ -70,6 +73,9 @@ def dha(
         The result of `tl.dha_layout`.
     color
         A column of `obs` or a gene, or several: one panel each. Genes are log-normalised.
+    split_by
+        A column of `obs`, such as the condition: a panel for each of its values, with the other
+        cells in grey. The panels share their axes and colours.
     key
         That call's `key_added`.
     layer, use_raw
@@ -90,7 +96,7 @@ def dha(
     title
         One, or one for each panel.
     ncols
-        Panels in a row.
+        Panels in a row: by default 3, or a row for each `color` that is split up to 4 ways.
     ax
         One axes for each panel.
     show, return_fig
@@ -111,7 +117,8 @@ def dha(
     spots = read_map(adata, key)
     colors = read_colors(adata, color, layer, use_raw)
     count, wanted = len(colors), [] if groups is None else as_names(groups)
-    titles = _for_each_panel("title", title, count)
+    parts = _parts(adata, split_by)
+    titles = _for_each_panel("title", title, count * len(parts))
     lows, highs = _for_each_panel("vmin", vmin, count), _for_each_panel("vmax", vmax, count)
     paints = [
         coloring(adata, *entry, palette, wanted, (low, high))
@@ -121,20 +128,52 @@ def dha(
     for name in (name for name in wanted if name not in known):
         raise KeyError(f"No column in `color` has the category {name!r}. {suggest(name, known)}")
     style: dict[str, Any] = {"cmap": color_map(cmap), "size": size, "legend_loc": legend_loc}
-    panels = get_panels(ax, count, columns=whole_number("ncols", ncols), size=MAP_SIZE)
-    drawn = [
-        draw_cells(panel, adata, spots, *entry, paint=paint, title=heading, **style)
-        for panel, entry, paint, heading in zip(panels, colors, paints, titles, strict=True)
-    ]
+    columns = len(parts) if 1 < len(parts) <= 4 else 3
+    columns = columns if ncols is None else whole_number("ncols", ncols)
+    panels = get_panels(ax, count * len(parts), columns=columns, size=MAP_SIZE)
+    drawn = []
+    for place, (panel, heading) in enumerate(zip(panels, titles, strict=True)):
+        (name, values), paint = colors[place // len(parts)], paints[place // len(parts)]
+        part, among = parts[place % len(parts)]
+        if among is not None:
+            paint = _shared_scale(paint, values)
+            heading = (f"{name}: {part}" if count > 1 else part) if heading is None else heading
+        # Split panels share one legend or colour bar, at the right of their first row.
+        style["keyed"] = place % len(parts) == min(len(parts), columns) - 1
+        rows = draw_cells(
+            panel, adata, spots, name, values, paint=paint, title=heading, among=among, **style
+        )
+        drawn.append((panel, paint, rows))
     if legend_loc == "on data":
         settle(panels[0])
-        for panel, paint, rows in zip(panels, paints, drawn, strict=True):
+        for panel, paint, rows in drawn:
             if any(paint.names):
                 codes = paint.codes[rows]
                 label_groups(
                     panel, spots[rows], np.where(paint.shown[codes], codes, -1), paint.names
                 )
     return finish(panels, show, return_fig)
+
+
+def _parts(adata: AnnData, split_by: str | None) -> list[tuple[str, np.ndarray | None]]:
+    """The name of each part, and which cells it has."""
+    if split_by is None:
+        return [("", None)]
+    parts = read_grouping(adata, split_by)
+    if not 1 <= len(parts.names) <= _MAX_PARTS:
+        raise ValueError(
+            f"adata.obs[{split_by!r}] has {len(parts.names):,} different values, and `split_by` "
+            f"draws 1 to {_MAX_PARTS} panels. Pass a column such as the condition, or a subset."
+        )
+    return [(name, parts.codes == code) for code, name in enumerate(parts.names)]
+
+
+def _shared_scale(paint: Coloring, values: np.ndarray | None) -> Coloring:
+    if values is None or not len(known := values[np.isfinite(values)]):
+        return paint
+    low, high = paint.limits
+    limits = known.min() if low is None else low, known.max() if high is None else high
+    return replace(paint, limits=limits)
 
 
 def dha_project(
@@ -298,13 +337,22 @@ def draw_cells(
     title: str | None = None,
     size: float | None = None,
     legend_loc: str | None = "right margin",
+    among: np.ndarray | None = None,
+    keyed: bool = True,
 ) -> np.ndarray:
-    """One panel of the map, for one entry of `read_colors`. Returns the rows that it drew."""
+    """One panel of the map, for one entry of `read_colors`. Returns the rows that it drew.
+
+    Cells that are not `among` the given ones are grey. A `keyed` panel has a legend or colour bar.
+    """
     import matplotlib as mpl
 
     paint = paint or coloring(adata, name, values)
     rows = drawn_rows(paint.codes)
     size = dot_size(len(rows)) if size is None else size
+    if among is not None:
+        dots(ax, *spots[rows[~among[rows]][:_BACKGROUND_POINTS]].T, color="0.92", s=size)
+        ax.update_datalim(spots[rows])
+        rows = rows[among[rows]]
     if values is None:
         rows = rows[np.argsort(paint.shown[paint.codes[rows]], kind="stable")]
         colors = mpl.colors.to_rgba_array(paint.colors)
@@ -317,13 +365,13 @@ def draw_cells(
         low, high = paint.limits
         style: dict[str, Any] = {"cmap": shades, "vmin": low, "vmax": high, "s": size}
         drawn = dots(ax, *spots[rows].T, c=values[rows], plotnonfinite=True, **style)
-        # The strip is taken from this panel, and is wide enough for the bar's numbers too.
-        bar = ax.figure.colorbar(drawn, ax=ax, fraction=0.16, pad=0.02, aspect=20, shrink=0.6)
-        bar.ax.tick_params(labelsize="small")
+        if keyed:  # The strip is taken from this panel, and has room for the bar's numbers too.
+            bar = ax.figure.colorbar(drawn, ax=ax, fraction=0.16, pad=0.02, aspect=20, shrink=0.6)
+            bar.ax.tick_params(labelsize="small")
     note = f" ({len(rows):,} of {len(spots):,} cells)" * (len(rows) < len(spots))
     title = (name or "") + note if title is None else title
     ax.set(title=escape(title), xlabel="DHA1", ylabel="DHA2", xticks=[], yticks=[])
-    if name is not None and values is None and legend_loc == "right margin":
+    if keyed and name is not None and values is None and legend_loc == "right margin":
         listed = [code for code in np.unique(paint.codes) if paint.shown[code]]
         legend(ax, [paint.names[c] for c in listed], [paint.colors[c] for c in listed])
     return rows

@@ -2,6 +2,7 @@
 
 from ._annotate import dha_annotate
 from ._cluster import dha_cluster
+from ._compare import dha_compare
 from ._embed import dha_embed
 from ._filter import dha_filter
 from ._layout import dha_layout
@@ -19,6 +20,7 @@ __all__ = [
     "dha_annotate",
     "dha_classify",
     "dha_cluster",
+    "dha_compare",
     "dha_embed",
     "dha_filter",
     "dha_layout",

@@ -130,11 +130,11 @@ def test_given_axes_are_used_and_must_suit(adata):
 
 
 @pytest.mark.parametrize("n", [3, 15, 25, 50])
-def test_colours_are_those_scanpy_would_store(adata, n):
+def test_the_colours_that_scanpy_stores_are_used(adata, n):
     adata.obs["many"] = (np.arange(120) % n).astype(str)
     adata.obs["many"] = adata.obs["many"].astype("category")
-    ours = _figure.categories(adata, "many")[2]
     sc.pl.embedding(adata, "pcs", color="many", show=False)
+    ours = _figure.categories(adata, "many")[2]
     assert ours == [to_hex(color) for color in adata.uns["many_colors"]]
     adata.uns["many_colors"] = ours[::-1]
     assert _figure.categories(adata, "many")[2] == ours[::-1]

@@ -1,0 +1,1 @@
+"""What differs between conditions, with samples as the replicates."""
