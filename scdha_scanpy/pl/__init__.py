@@ -8,6 +8,7 @@ from ._map import dha, dha_project
 from ._markers import dha_markers
 from ._pca import pca_embed, pca_scree
 from ._pseudotime import dha_fates, dha_pseudotime, dha_stages
+from ._quality import dha_quality
 from ._reductions import compare_reductions
 from ._shallow import shallow_embed, shallow_loss, shallow_reconstructions
 from ._training import dha_embed, dha_filter
@@ -29,6 +30,7 @@ __all__ = [
     "dha_markers",
     "dha_project",
     "dha_pseudotime",
+    "dha_quality",
     "dha_stages",
     "dha_tree",
     "dha_trends",

@@ -141,7 +141,7 @@ def _panels(ax: Axes | Sequence[Axes] | None, dot_rows: int, n_volcanoes: int) -
     columns = math.ceil(n_volcanoes / rows)
     widths = [_ABUNDANCE_WIDTH, _PANEL[0] * columns]
     figure = new_figure(sum(widths), max(height, _PANEL[1] * rows))
-    left, right = figure.subfigures(1, 2, width_ratios=widths)
+    left, right = np.ravel(np.asarray(figure.subfigures(1, 2, width_ratios=widths)))
     grid = [right.add_subplot(rows, columns, place + 1) for place in range(n_volcanoes)]
     return [left.add_subplot(), *grid]
 
@@ -163,7 +163,7 @@ def _draw_abundance(ax: Axes, abundance: pd.DataFrame, record: dict[str, Any]) -
     for name in conditions:
         own = samples[samples["condition"] == name]
         spread = np.random.default_rng(0).uniform(-0.2, 0.2, len(own)) * step
-        style = {"s": 16, "color": colors[name], "alpha": 0.75, "clip_on": False}
+        style: dict[str, Any] = {"s": 16, "color": colors[name], "alpha": 0.75, "clip_on": False}
         dots(ax, 100 * own["proportion"], heights(own) + spread, **style)
         means = own.groupby(["group", "condition"], observed=True)["proportion"].mean()
         middle = heights(means.reset_index())
@@ -179,10 +179,10 @@ def _draw_abundance(ax: Axes, abundance: pd.DataFrame, record: dict[str, Any]) -
     ax.grid(False)
     style = {"loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False, "fontsize": "small"}
     ax.legend(ax.collections[::2], list(map(escape, conditions)), ncols=3, **style)
-    margin = {"transform": ax.get_yaxis_transform(), "va": "center", "size": 8}
+    margin: dict[str, Any] = {"transform": ax.get_yaxis_transform(), "va": "center", "size": 8}
     tests = abundance[abundance["padj"].notna()]
     for y, padj in zip(heights(tests), tests["padj"], strict=True):
-        changed = {"weight": "bold"} if padj < FDR else {"color": "0.4"}
+        changed: dict[str, Any] = {"weight": "bold"} if padj < FDR else {"color": "0.4"}
         ax.text(1.02, y, f"{padj:.2g}" if padj >= 1e-3 else f"{padj:.0e}", **margin, **changed)
     if len(tests):
         ax.text(1.02, 1.005, "FDR", transform=ax.transAxes, va="bottom", size=8)

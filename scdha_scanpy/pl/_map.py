@@ -125,8 +125,8 @@ def dha(
         for entry, low, high in zip(colors, lows, highs, strict=True)
     ]
     known = [name for paint in paints for name in paint.names if name]
-    for name in (name for name in wanted if name not in known):
-        raise KeyError(f"No column in `color` has the category {name!r}. {suggest(name, known)}")
+    for asked in (name for name in wanted if name not in known):
+        raise KeyError(f"No column in `color` has the category {asked!r}. {suggest(asked, known)}")
     style: dict[str, Any] = {"cmap": color_map(cmap), "size": size, "legend_loc": legend_loc}
     columns = len(parts) if 1 < len(parts) <= 4 else 3
     columns = columns if ncols is None else whole_number("ncols", ncols)
@@ -134,10 +134,10 @@ def dha(
     drawn = []
     for place, (panel, heading) in enumerate(zip(panels, titles, strict=True)):
         (name, values), paint = colors[place // len(parts)], paints[place // len(parts)]
-        part, among = parts[place % len(parts)]
+        value, among = parts[place % len(parts)]
         if among is not None:
             paint = _shared_scale(paint, values)
-            heading = (f"{name}: {part}" if count > 1 else part) if heading is None else heading
+            heading = (f"{name}: {value}" if count > 1 else value) if heading is None else heading
         # Split panels share one legend or colour bar, at the right of their first row.
         style["keyed"] = place % len(parts) == min(len(parts), columns) - 1
         rows = draw_cells(

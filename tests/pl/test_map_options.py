@@ -7,6 +7,7 @@ from matplotlib.text import Text
 from shapes import REP, blobs
 
 import scdha_scanpy as sd
+from scdha_scanpy.pl._colors import palette, shades
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +95,36 @@ def test_bad_options_open_no_figure(mapped, options, error, message):
     with pytest.raises(error, match=message):
         sd.pl.dha(mapped, ["kind", "depth"], **options)
     assert not plt.get_fignums()
+
+
+def test_split_panels_hold_their_own_cells_on_shared_scales(mapped):
+    adata = mapped.copy()
+    adata.obs["side"] = np.where(np.arange(520) < 120, "a", "b")
+    panels = sd.pl.dha(adata, ["kind", "depth"], split_by="side", show=False)
+    assert [ax.get_title() for ax in panels] == ["kind: a", "kind: b", "depth: a", "depth: b"]
+    assert [len(dots.get_offsets()) for dots in panels[0].collections] == [400, 120]
+    assert sorted(panels[2].collections[1].get_array()) == list(adata.obs["depth"][:120])
+    assert {ax.collections[1].get_clim() for ax in panels[2:]} == {(0, 51_900)}
+    assert len({ax.get_xlim() for ax in panels}) == 1
+    assert [ax.get_legend() is not None for ax in panels] == [False, True, False, False]
+    with pytest.raises(ValueError, match="520 different values"):
+        sd.pl.dha(adata, "kind", split_by="depth")
+
+
+def test_no_default_colour_is_near_grey_or_white(mapped):
+    colors = palette(100)
+    assert len(set(colors)) == 100
+    colors += [shade for color in colors for shade in shades(color, 5)]
+    rgb = mpl.colors.to_rgba_array(colors)[:, :3]
+    assert np.ptp(rgb, axis=1).min() > 0.2
+    assert rgb.min(axis=1).max() < 0.75
+
+
+def test_subtypes_get_shades_of_their_types_colour(mapped):
+    adata = mapped.copy()
+    adata.obs["kind_fine"] = adata.obs["kind"].astype(str) + "." + (np.arange(520) % 3).astype(str)
+    adata.uns["kind_colors"] = ["red", "blue", "#00ff00", "#ffff00"]
+    colors = list(legend_of(sd.pl.dha(adata, "kind_fine", show=False)).values())
+    hues = mpl.colors.rgb_to_hsv(mpl.colors.to_rgba_array(colors)[:, :3])[:, 0]
+    assert len(set(colors)) == 12
+    np.testing.assert_allclose(hues, np.repeat([0, 4, 2, 1], 3) / 6, atol=0.01)
