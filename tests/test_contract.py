@@ -27,6 +27,7 @@ LABEL += " obs/dha_label_unknown"
 TIME = "obs/dha_pseudotime obs/dha_pseudotime_branch"
 CLUSTER = "obs/dha_cluster obs/dha_cluster_fine obs/dha_cluster_confidence"
 WRITES = {
+    "dha_quality": "obs/dha_quality obs/dha_quality_doublet uns/dha_quality",
     "dha_normalize": "layers/dha uns/dha_normalize",
     "dha_neighbors": "obsp/distances obsp/connectivities uns/neighbors",
     "zscore_rows": "layers/zscore uns/zscore",

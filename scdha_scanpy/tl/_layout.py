@@ -46,7 +46,7 @@ def dha_layout(
     `obsm["X_dha_2d"]`
         Each cell's place on the map.
     `uns["dha_2d"]`
-        `params`, and the `losses`: the KL divergence at each step.
+        `params`, and the `losses`: the KL divergence at each step, estimated from a sample.
 
     Examples
     --------

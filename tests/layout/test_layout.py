@@ -10,6 +10,7 @@ from sklearn.metrics import silhouette_score
 import scdha_scanpy as sd
 from benchmarks.common import knn_accuracy
 from scdha_scanpy._core.layout import fit as layout
+from scdha_scanpy._core.layout import forces, paper
 from scdha_scanpy._core.layout.spread import spread
 
 
@@ -21,7 +22,7 @@ def paper_probabilities(distances):
 
 def test_targets_follow_the_papers_formula():
     points = np.random.default_rng(0).normal(size=(20, 5)).astype(np.float32)
-    found = layout.targets(torch.from_numpy(points), layout.RECIPES["paper"]).numpy()
+    found = paper.targets(torch.from_numpy(points)).numpy()
     expected = paper_probabilities(cdist(points, points))
     np.testing.assert_allclose(np.sort(found), np.sort(expected), rtol=1e-3)
     np.testing.assert_allclose(found[-1], expected[-1], rtol=1e-3)
@@ -36,6 +37,32 @@ def test_the_papers_preset_records_the_divergence_of_its_map():
     losses = adata.uns["dha_2d"]["losses"]
     assert losses[-1] == pytest.approx(special.rel_entr(p, q).sum(axis=1).mean(), rel=0.01)
     assert losses[-1] < losses[0]
+
+
+def test_the_written_gradient_is_autograds():
+    rng = np.random.default_rng(0)
+    edges = forces.likely_neighbors(rng.normal(size=(40, 5)).astype(np.float32), rng)
+    places, mean_q = rng.normal(size=(2, 40)).astype(np.float32), np.ones(40, np.float32)
+    pull = forces._attraction(places, edges.ends, edges.weights)[0]
+    push = forces._repulsion(places, np.arange(40), mean_q, 0)
+    spots = torch.tensor(places.T, requires_grad=True)
+    q = (1 + (spots[:, None] - spots).square().sum(dim=2)) ** -0.75  # with each cell's own 1
+    near = q.gather(1, torch.from_numpy(edges.ends.T.copy()))
+    (q.sum(dim=1).log().sum() - (torch.from_numpy(edges.weights.T) * near.log()).sum()).backward()
+    np.testing.assert_allclose(1.5 * (pull - push).T, spots.grad, atol=1e-4)
+
+
+def test_the_edges_have_the_softmaxs_weights():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(200, 5)).astype(np.float32)
+    squares = cdist(points, points, "sqeuclidean")
+    logs = np.log(np.maximum(squares, np.sort(squares)[:, 15:16]))
+    p = special.softmax(-3.5 * stats.zscore(logs, axis=1) - 1e9 * np.eye(200), axis=1)
+    edges = forces.likely_neighbors(points, rng)
+    np.testing.assert_allclose(edges.weights[0], p.max(axis=1), rtol=0.01)
+    assert edges.entropy == pytest.approx(stats.entropy(p, axis=1).mean(), rel=0.01)
+    drawn = (edges.weights.T * np.take_along_axis(logs, edges.ends.T, axis=1)).sum(axis=1)
+    assert drawn.mean() == pytest.approx((p * logs).sum(axis=1).mean(), abs=0.005)
 
 
 def test_the_map_separates_what_pca_cannot():
@@ -69,7 +96,7 @@ def test_a_lone_cell_does_not_stretch_the_map_and_a_small_group_may():
 
 def test_cells_beyond_the_landmarks_join_their_type_even_a_rare_one():
     adata = blobs([3000, 2000, 985, 15])
-    recipe = layout.Recipe(landmarks=300)
+    recipe = layout.Recipe(landmarks=(300, 300))
     spots, _ = layout.lay_out(adata.obsm["X_shape"], np.arange(6000), recipe, 0)
     assert knn_accuracy(spots, adata.obs["kind"]) == 1
 
@@ -143,7 +170,7 @@ def test_an_interrupt_writes_nothing(monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(layout, "train", interrupt)
+    monkeypatch.setattr(forces, "train", interrupt)
     adata = blobs([20])
     with pytest.raises(KeyboardInterrupt):
         sd.tl.dha_layout(adata, **REP)

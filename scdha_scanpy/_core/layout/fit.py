@@ -3,106 +3,44 @@
 docs/layout.md gives the loss and the reason for each departure from the paper.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from ..compute.runtime import spans
-from ..compute.train import annealed, train
 from ..neighbors.landmarks import choose_landmarks, extend, interpolate
+from .forces import fit_forces
+from .paper import fit_divergence
 from .spread import spread
 
-_PLACERS, _BATCH = 10, 64
-_EQUALS_SHARE = 12  # in a small set, a cell's equals are at most a twelfth of the cells
-_SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
+_PLACERS = 10
+_START = 3.0  # SD of the first principal component, where the map starts
+_CELLS_PER_LANDMARK = 8  # large data sets hold more types, and each needs landmarks of its own
 
 
 @dataclass(frozen=True)
 class Recipe:
-    sharpness: float = 3.5  # multiplies the z-scores in the embedding before the softmax
-    equals: int = 15  # a cell's nearest neighbours, up to this many, count as equally near
-    tail: float = 0.75  # Q falls as this power of 1 + d²; 0 takes z-scores on the map too
-    attraction: float = 2.0  # 1 is the plain KL divergence; more draws each type together
+    fit: Callable[..., tuple[np.ndarray, np.ndarray]] = fit_forces
     room: float = 0.05  # the share of the map that the cells cover at least, as equal discs
-    landmarks: int = 3_000
-    steps: int = 400
-    rate: float = 0.5
-    start: float = 3.0  # SD of the first principal component, where the map starts
+    landmarks: tuple[int, int] = (3_000, 15_000)  # at least and at most
 
 
-RECIPES = {
-    "default": Recipe(),
-    "paper": Recipe(sharpness=1.0, equals=1, tail=0.0, attraction=1.0, room=0.0),
-}
+RECIPES = {"default": Recipe(), "paper": Recipe(fit_divergence, 0.0, (3_000, 3_000))}
 
 
 def lay_out(
     points: np.ndarray, order: np.ndarray, recipe: Recipe, seed: int, device: str = "cpu"
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's place on the map, and the KL divergence at each step of the fit."""
-    landmarks = choose_landmarks(points, order, recipe.landmarks)
-    chosen = landmarks.points[landmarks.index]
-    fitted, losses = fit_map(chosen, recipe, np.random.default_rng(seed), device)
+    count = int(np.clip(len(points) // _CELLS_PER_LANDMARK, *recipe.landmarks))
+    landmarks, rng = choose_landmarks(points, order, count), np.random.default_rng(seed)
+    chosen = landmarks.points[landmarks.index]  # on their principal axes
+    start = rng.normal(0, 0.01, (len(chosen), 2))
+    start[:, : chosen.shape[1]] += chosen[:, :2] / (chosen[:, 0].std() or 1)
+    fitted, losses = recipe.fit(chosen, _START * start, rng, device)
     if recipe.room:
         fitted = spread(fitted, recipe.room)
     return extend(landmarks, fitted, k=_PLACERS, blend=_on_one_island, device=device)[0], losses
-
-
-def targets(points: Tensor, recipe: Recipe) -> Tensor:
-    """P, as each cell by the other cells: the softmax of minus the z-scored log distances."""
-    cells = torch.arange(len(points), device=points.device)
-    equals = max(1, min(recipe.equals, len(points) // _EQUALS_SHARE))
-    found = points.new_empty(len(points), len(points) - 1)
-    for rows in spans(len(points), _BATCH):
-        squares = _others(torch.cdist(points[rows], points).square_() + _SAME, cells[rows])
-        floor = squares.topk(equals, dim=1, largest=False).values[:, -1:]
-        found[rows] = (-recipe.sharpness * _zscores(squares.maximum(floor).log_())).softmax(dim=1)
-    return found
-
-
-def _others(table: Tensor, own: Tensor) -> Tensor:
-    """`table` without column `own` of each row. The last column takes its place."""
-    return table.scatter(1, own[:, None], table[:, -1:])[:, :-1]
-
-
-def _zscores(table: Tensor) -> Tensor:
-    return torch.nn.functional.layer_norm(table, table.shape[1:])
-
-
-def fit_map(
-    points: np.ndarray, recipe: Recipe, rng: np.random.Generator, device: str = "cpu"
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fit minibatches of rows against all columns. `points` lie on their principal axes."""
-    target = targets(torch.from_numpy(points).to(device), recipe)
-    entropy = torch.special.entr(target).sum(dim=1)
-    start = rng.normal(0, 0.01, (len(points), 2))
-    start[:, : points.shape[1]] += points[:, :2] / (points[:, 0].std() or 1)
-    spots = torch.tensor(start * recipe.start, dtype=torch.float32, device=device)
-
-    def loss(rows: Tensor, step: int) -> Tensor:
-        x, y = spots.T.contiguous()
-        squares = (x[rows, None] - x).square() + (y[rows, None] - y).square()
-        logs = _others(squares + 1, rows).log()
-        scores = -recipe.tail * logs if recipe.tail else -_zscores(logs)
-        pull = (target[rows] * scores).sum(dim=1)
-        divergence = scores.logsumexp(dim=1) - pull - entropy[rows]
-        extra = (1 - recipe.attraction) * pull
-        # The extra pull acts on the gradient alone, so the value recorded is KL(P||Q).
-        return (divergence + extra - extra.detach()).mean()[None]
-
-    losses = train(
-        [spots],
-        loss,
-        torch.arange(len(points), device=device),
-        steps=recipe.steps,
-        batch_size=_BATCH,
-        rate=annealed(recipe.rate, recipe.steps, 0.7),
-        rng=rng,
-        label="Laying out",
-    )
-    return spots.cpu().numpy(), losses[:, 0]
 
 
 def place(

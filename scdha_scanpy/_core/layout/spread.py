@@ -2,8 +2,11 @@
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
-_ROUNDS, _PUSHERS = 50, 12
+_SEARCHES, _ROUNDS, _PUSHERS = 10, 3, 10  # the pushers are found again after a few rounds
+_STEP = 0.35  # of an overlap, by which a cell gives way in one round
+_PROBES = 300  # cells from which the size of a cell's own group is estimated
 _SURROUNDINGS = 0.1  # of the map's width: the cells this near count as a cell's own group
 _SMALL_GROUP = 0.2  # of all cells; the cells of smaller groups get more room each
 _COMPANY, _MOST_STRAYS = 4, 0.02  # a stray has fewer cells around it, and strays are few
@@ -18,16 +21,23 @@ def spread(spots: np.ndarray, fill: float) -> np.ndarray:
     """
     spots = _without_far_strays(spots)
     count, width = len(spots), np.sqrt(np.ptp(spots, axis=0).prod())
-    near = KDTree(spots).query_ball_point(spots, _SURROUNDINGS * width, return_length=True)
-    extra = ((_SMALL_GROUP * count / near) ** 0.25).clip(1)
+    probes = spots[:: count // _PROBES + 1]
+    near = (cdist(spots, probes, "sqeuclidean") < (_SURROUNDINGS * width) ** 2).mean(axis=1)
+    extra = ((_SMALL_GROUP / np.maximum(near, 1 / len(probes))) ** 0.25).clip(1)
     radius = width * (np.sqrt(fill / (np.pi * count)) * extra).clip(max=_LARGEST_RADIUS)
-    spots, cells = spots.astype(float), np.arange(count)[:, None]
-    for _ in range(_ROUNDS):
-        distance, index = KDTree(spots).query(spots, min(count, _PUSHERS + 1))
-        overlap = (radius[cells] + radius[index] - distance).clip(0)
-        push = (spots[cells] - spots[index]) * (overlap / distance.clip(1e-12))[..., None]
-        spots = spots + push.sum(axis=1) / 4
-    return spots.astype(np.float32)
+    radius, places = radius.astype(np.float32), np.array(spots.T, np.float32, order="C")
+    for _ in range(_SEARCHES):
+        index = KDTree(places.T, 32, balanced_tree=False).query(places.T, min(count, _PUSHERS + 1))[
+            1
+        ]
+        index = np.ascontiguousarray(index[:, 1:].T)
+        room = radius + radius[index]
+        for _ in range(_ROUNDS):
+            gaps = places[:, None] - places.take(index, axis=1)
+            distance = np.sqrt(gaps[0] * gaps[0] + gaps[1] * gaps[1]) + np.float32(1e-12)
+            gaps *= (room / distance - 1).clip(0)
+            places += gaps.sum(axis=1) * np.float32(_STEP)
+    return places.T.copy()
 
 
 def _without_far_strays(spots: np.ndarray) -> np.ndarray:
