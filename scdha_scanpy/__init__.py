@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from . import _core  # noqa: F401  (notes the thread limit before dask can change it)
 
 if TYPE_CHECKING:
-    from . import pl, pp, tl
+    from . import get, pl, pp, tl
     from ._report import report
 
 __version__ = "0.3.0"
-__all__ = ["pl", "pp", "report", "tl"]
+__all__ = ["get", "pl", "pp", "report", "tl"]
 
 
 def __getattr__(name: str) -> Any:

@@ -36,6 +36,7 @@ WRITES = {
     "dha_cluster": f"{CLUSTER} uns/dha_cluster",
     "dha_markers": "uns/dha_markers",
     "dha_annotate": "obs/dha_type uns/dha_type",
+    "dha_compare": "uns/dha_compare",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
     "dha_pseudotime": f"{TIME} obsm/dha_pseudotime_fates uns/dha_pseudotime",
     "dha_trends": "uns/dha_trends",
@@ -63,6 +64,7 @@ def call(name, embedded):
         "dha_classify": {"reference": embedded, "label_key": "label"},
         "dha_markers": {"groupby": "label"},
         "dha_annotate": {"markers": {"T": ["Gene0", "Gene1"], "B": "Gene15"}, "groupby": "label"},
+        "dha_compare": {"condition_key": "condition", "sample_key": "sample", "groupby": "label"},
         "dha_project": {"reference": embedded},
         "shallow_embed": {"epochs": 2},
         "compare_reductions": {"label_key": "label", "methods": ["pca"], "seeds": [0]},
@@ -75,6 +77,11 @@ def call(name, embedded):
 def adata(name, embedded):
     if name == "dha_trends":
         return sd.tl.dha_pseudotime(embedded, "type0", groupby="label", copy=True)
+    if name == "dha_compare":
+        cells, samples = counts(seed=1), np.arange(180) % 6
+        cells.obs["sample"] = pd.Categorical(samples.astype(str))
+        cells.obs["condition"] = pd.Categorical(np.where(samples % 2, "b", "a"))
+        return cells
     return embedded.copy() if name in ON_EMBEDDING else counts(seed=1)
 
 

@@ -1,15 +1,49 @@
 """Opening the matrix from which genes are reported: as markers, in names and in plots."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
+from .._core.expression.gene_stats import GroupStats, group_stats, log_values
+from .._core.neighbors.graph import indicator
 from .._input.batches import recorded_batch_keys
 from .._input.source import Source, open_source
 from . import keys as _keys
 from .provenance import provenance_of, results
 
 _UNIT_SAMPLE = 1_000  # cells; enough to tell the unit and the median depth
+_shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared", default=None)
+
+
+@contextmanager
+def shared_statistics() -> Iterator[None]:
+    """Let the calls inside share one pass over a matrix. It must not change meanwhile."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def log_stats(source: Source, codes: np.ndarray, count: int) -> GroupStats:
+    """The statistics of all genes' logs in `count` groups. Cells with the code -1 are left out."""
+    known, scaling = _shared.get(), source.cells.read.scaling
+    key = source.matrix.name, source.matrix.shape, scaling, source.cells.read.columns.tobytes()
+    if known and key in known:
+        finer, stats = known[key]
+        parents = np.full(len(stats.sizes) + 1, -1)
+        parents[finer[finer >= 0]] = codes[finer >= 0]
+        if np.array_equal(parents[finer], codes):  # these groups are unions of those
+            return stats.merged(indicator(parents[:-1] + 1, count + 1)[1:])
+    stats = group_stats(source.matrix, partial(log_values, scaling=scaling), codes, count)
+    if known is not None:
+        known[key] = codes, stats
+    return stats
 
 
 def open_expression(

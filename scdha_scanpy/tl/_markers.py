@@ -1,7 +1,6 @@
 """The genes that tell each group of cells apart."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from .._core.compute.memory import require_memory
 from .._core.compute.runtime import notice
 from .._core.expression import markers as core
 from .._core.expression.flags import FLAG_WORDS, find_flags
-from .._core.expression.gene_stats import GroupStats, group_stats, log_values
+from .._core.expression.gene_stats import GroupStats
 from .._core.expression.programmes import symbols_among
 from .._core.neighbors.graph import indicator
 from .._input.batches import Batches, BatchKey, read_batches, recorded_batch_keys
@@ -22,7 +21,7 @@ from .._input.genes import name_kinds
 from .._input.groups import Groups, groups_to_compare
 from .._input.source import Source, gene_names
 from .._results import keys as _keys
-from .._results.expression import open_expression
+from .._results.expression import log_stats, open_expression
 from .._results.markers import SubtypeTree, read_tree, tree_key
 from .._results.provenance import claim, provenance_of
 from .._results.tools.words import text
@@ -104,8 +103,7 @@ def dha_markers(
     key = tree_key(adata, groupby)
     tree = None if key is None else read_tree(adata, key, None)
     parts, group_of, leaf_of = _parts(groups, tree)
-    read = partial(log_values, scaling=source.cells.read.scaling)
-    stats = group_stats(source.matrix, read, parts, len(group_of))
+    stats = log_stats(source, parts, len(group_of))
     by_group = stats.merged(indicator(group_of + 1, len(groups.names) + 1)[1:])
     flags = _flags(by_group, groups, source, samples)
 

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import anndata as ad
 import dask.array as da
 import numpy as np
@@ -8,6 +10,7 @@ from planted import counts
 from scipy import sparse, stats
 
 import scdha_scanpy as sd
+from scdha_scanpy._results import expression
 from scdha_scanpy._results.markers import read_markers
 
 KEY = {"key": "dha_markers"}
@@ -163,6 +166,20 @@ def test_unlabelled_cells_a_single_cell_and_a_slash_survive_files(tmp_path):
         found = sc.get.rank_genes_groups_df(stored, "NK/T", **KEY)
         assert set(found["names"][:10]) <= planted(0)
         assert set(read_markers(stored)["table"]["group"]) == {"NK/T", "B"}  # one cell has none
+
+
+def test_calls_that_share_statistics_read_once_for_unions_of_groups(monkeypatch):
+    adata = counts()
+    adata.obs["family"] = adata.obs["label"].map({"type0": "a", "type1": "a", "type2": "b"})
+    adata.obs["half"] = np.arange(180) % 2
+    keys = ("label", "family", "half")
+    alone = [sd.tl.dha_markers(adata, key, copy=True).uns["dha_markers"]["table"] for key in keys]
+    monkeypatch.setattr(expression, "group_stats", passes := Mock(wraps=expression.group_stats))
+    with expression.shared_statistics():
+        for key, expected, count in zip(keys, alone, (1, 1, 2), strict=True):
+            sd.tl.dha_markers(adata, key)
+            pd.testing.assert_frame_equal(adata.uns["dha_markers"]["table"], expected, atol=1e-3)
+            assert passes.call_count == count
 
 
 def test_a_mask_limits_the_genes_and_not_the_depth():
