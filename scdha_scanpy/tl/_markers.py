@@ -175,9 +175,10 @@ def _ranking(
     The columns `listed` are ranked, and all the `usable` ones tell which groups are alike.
     """
     whole = len(names) <= _WHOLE_GROUPS
-    seen = np.sort(usable[stats.squares.sum(axis=0)[usable] > 0])
-    # The other columns come last, with no score; Scanpy's plots need them all listed.
+    seen = np.sort(usable[core.expressed(stats)[usable]])
+    # Columns that are not genes come last, with no score; Scanpy's plots need them all listed.
     scores, closest = np.full(stats.sums.shape, np.nan, np.float32), np.zeros(stats.sums.shape, "i")
+    scores[:, usable] = 0
     found = core.marker_scores(stats.genes(seen), None if whole else np.isin(seen, listed))
     scores[:, seen], closest[:, seen] = found
     order = listed[core.top_columns(scores[:, listed], len(listed) if whole else _STORED_GENES)]

@@ -1,6 +1,8 @@
 """Cutting and joining blocks of sparse rows without holding the values twice."""
 
+import copy
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -54,13 +56,21 @@ def slice_rows(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:
     return csr(matrix.data[values], matrix.indices[values], ends - ends[0], matrix.shape[1])
 
 
+@lru_cache(maxsize=64)
+def _empty(height: int, width: int) -> sparse.csr_array:
+    """A matrix to make shallow copies of. SciPy's constructor takes twenty times as long."""
+    rows = sparse.csr_array((height, width), dtype=np.float32)
+    rows.indptr = rows.indices  # so that the cache holds nothing of the matrix's size
+    return rows
+
+
 def csr(values: np.ndarray, columns: np.ndarray, ends: np.ndarray, width: int) -> sparse.csr_array:
     """Float32 rows with the smallest index type, sharing the arrays that already have those."""
     with np.errstate(over="ignore"):
         values = values.astype(np.float32, copy=False)
     small = np.int32 if len(values) < 2**31 else np.int64
     # Set afterwards, since the constructor copies any view of a much larger array.
-    rows = sparse.csr_array((len(ends) - 1, width), dtype=np.float32)
+    rows = copy.copy(_empty(len(ends) - 1, width))
     rows.data, rows.indices = values[: ends[-1]], columns[: ends[-1]].astype(small, copy=False)
     rows.indptr = ends.astype(small, copy=False)
     return rows

@@ -10,6 +10,7 @@ from .gene_stats import GroupStats
 # In squared natural logs: about the variance of a gene with one count in a quarter of the cells.
 # Without it, a gene seen in two cells of a group and nowhere else would have a large effect.
 VARIANCE_FLOOR = 0.1
+_LEAST_SHARE = 0.03  # of a group's cells; a rarer gene's effect is under 0.2
 _BORROWED_CELLS = 2
 _RIVALS = 8  # groups of each kind that a group is compared with
 _CANDIDATES, _PARTING = 50, 10  # likeness is judged on the 10 best of a group's top 50 genes
@@ -44,15 +45,24 @@ def effect_size(first: Moments, second: Moments) -> np.ndarray:
     """
     own = first.size / (first.size + _BORROWED_CELLS)
     gap = first.mean - second.mean
-    variance = first.variance + own * (1 - own) * gap**2
-    error = np.sqrt(variance / first.size + second.variance / second.size)
-    return (own * gap - error) / np.sqrt((variance + second.variance) / 2)
+    variance = np.square(gap)
+    variance *= own * (1 - own)
+    variance += first.variance
+    gap *= own
+    gap -= np.sqrt(variance / first.size + second.variance / second.size)
+    variance += second.variance
+    return gap / np.sqrt(variance / 2)
 
 
 def log2_fold_change(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Between two means of natural logs, by Scanpy's formula. Negative means count as 0."""
     above, below = (np.expm1(mean.clip(0, 80)) + _SCANPY_OFFSET for mean in (first, second))
     return np.log2(above) - np.log2(below)
+
+
+def expressed(stats: GroupStats) -> np.ndarray:
+    """Which genes some group has in enough cells to be a marker. Centred values are in all."""
+    return (stats.share.max(axis=0) >= _LEAST_SHARE) | (stats.sums.min(axis=0) < 0)
 
 
 def others(stats: GroupStats) -> GroupStats:
@@ -119,7 +129,7 @@ def marker_scores(
 def top_columns(scores: np.ndarray, count: int) -> np.ndarray:
     """The columns of each row's `count` highest scores, best first. NaN comes last."""
     if count >= scores.shape[1]:
-        return np.argsort(-scores, axis=1, kind="stable")
+        return np.argsort(-scores, axis=1)
     columns = np.sort(np.argpartition(-scores, count, axis=1)[:, :count], axis=1)
     order = np.argsort(-np.take_along_axis(scores, columns, axis=1), axis=1, kind="stable")
     return np.take_along_axis(columns, order, axis=1)
@@ -150,7 +160,7 @@ def split_markers(leaves: GroupStats, children: np.ndarray, count: int) -> dict[
 
     `children` has the two nodes of each split, numbered as in SciPy's linkage.
     """
-    seen = np.flatnonzero(leaves.squares.any(axis=0))
+    seen = np.flatnonzero(expressed(leaves))
     tables = vars(leaves.genes(seen)).values()
     nodes = {leaf: [table[leaf] for table in tables] for leaf in range(len(leaves.sizes))}
     parts = []
