@@ -2,7 +2,7 @@ PYTHON ?= python3
 LATEST_PYTHON ?= python3.13
 BIN := .venv/bin
 
-.PHONY: demo test lint docs tutorials installs test-latest bench
+.PHONY: demo test lint docs tutorials installs test-latest test-oldest bench
 
 demo: .venv/installed
 	$(BIN)/python tutorials/demo.py
@@ -34,6 +34,13 @@ test-latest:
 	$(LATEST_PYTHON) -m venv .venv-latest
 	.venv-latest/bin/pip install -q --upgrade -e '.[test]' scanpy anndata pandas
 	.venv-latest/bin/python -m pytest
+
+# The oldest libraries that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv .venv-oldest
+	$(PYTHON) .ci/minimums.py > .venv-oldest/minimums.txt
+	.venv-oldest/bin/pip install -q -c .venv-oldest/minimums.txt -e '.[test]'
+	.venv-oldest/bin/python -m pytest
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -47,6 +47,30 @@ def crest(frame: Any) -> Any:
     return crest.tl.leiden(crest_graph(frame), resolution=1.0).obs["leiden"].to_numpy()
 
 
+def scdha_rest(adata: Any) -> None:
+    import scdha_scanpy as sd
+
+    sd.tl.dha_markers(adata)
+    sd.tl.dha_layout(adata)
+
+
+def read_brisc(path: str) -> Any:
+    """In a list, since each step gives a new object."""
+    from brisc import SingleCell
+
+    return [SingleCell(path).skip_qc()]
+
+
+def brisc(held: Any) -> Any:
+    held[0] = held[0].hvg().normalize().pca().neighbors().shared_neighbors().cluster()
+    return held[0].obs["cluster"].to_numpy()
+
+
+def brisc_rest(held: Any) -> None:
+    held[0].find_markers("cluster")
+    held[0].pacmap()
+
+
 def peer(name: str, adata: Any) -> Any:
     from . import peers
 
@@ -58,15 +82,17 @@ PIPELINES = {
     "scdha, no layer": (read_anndata, partial(scdha, write_layer=False)),
     "scdha, backed": (partial(read_anndata, backed="r"), scdha),
     "crest": (read_crest, crest),
+    "brisc": (read_brisc, brisc),
     "scanpy": (read_anndata, partial(peer, "scanpy")),
     "scranpy": (read_anndata, partial(peer, "scranpy")),
 }
+MARKERS_AND_MAP = {"scdha": scdha_rest, "brisc": brisc_rest}
 
 
 def run(method: str, path: str, repeats: int) -> dict[str, Any]:
     """Read and cluster the file once, with the peak memory; then time the job alone, warm."""
     read, job = PIPELINES[method]
-    clusters, found = job(read(path)), {"done": time.time(), "warm": []}
+    clusters, found = job(read(path)), {"done": time.time(), "warm": [], "whole": []}
     # getrusage would report the parent's peak, which a new process inherits.
     status = Path("/proc/self/status").read_text()
     found["peak"] = int(status.partition("VmHWM:")[2].split()[0]) / 2**10
@@ -75,5 +101,8 @@ def run(method: str, path: str, repeats: int) -> dict[str, Any]:
         start = time.perf_counter()
         job(data)
         found["warm"].append(time.perf_counter() - start)
+        if method in MARKERS_AND_MAP:
+            MARKERS_AND_MAP[method](data)
+            found["whole"].append(time.perf_counter() - start)
         del data
     return found | {"clusters": [str(name) for name in clusters]}

@@ -1,7 +1,7 @@
 """Whole jobs against the clock: fresh processes, a busy machine, large inputs and workers.
 
-python -m benchmarks.speed [crest] [peers] [busy] [million] [workers] [neighbors] [interrupt]
-                           [--folder DIR] [--gzip]
+python -m benchmarks.speed [fastest] [peers] [busy] [million] [workers] [neighbors] [interrupt]
+                           [--rounds N] [--folder DIR] [--gzip]
 
 Simulated files are written to the folder once; a million cells take 12 GB.
 """
@@ -52,13 +52,15 @@ def in_new_process(method: str, path: Path, repeats: int) -> dict[str, float]:
         truth = ad.io.read_elem(file["obs/label"])
     row = {"fresh": found["done"] - start, "peak": found["peak"]}
     row["ari"] = adjusted_rand_score(truth, found["clusters"])
-    return row | ({"warm": float(np.median(found["warm"]))} if repeats else {})
+    return row | {job: float(np.median(found[job])) for job in ("warm", "whole") if found[job]}
 
 
-def _compare(paths: dict[str, Path], methods: list[str], rounds: int) -> pd.DataFrame:
+def _compare(
+    paths: dict[str, Path], methods: list[str], rounds: int, repeats: int = 3
+) -> pd.DataFrame:
     """Medians over rounds in which the methods take turns."""
     rows = [
-        {"set": name, "method": method, **in_new_process(method, path, 3)}
+        {"set": name, "method": method, **in_new_process(method, path, repeats)}
         for name, path in paths.items()
         for _ in range(rounds)
         for method in methods
@@ -66,14 +68,17 @@ def _compare(paths: dict[str, Path], methods: list[str], rounds: int) -> pd.Data
     return pd.DataFrame(rows).groupby(["set", "method"], sort=False).median()
 
 
-def crest(options: argparse.Namespace) -> None:
-    paths = {name: DATA / f"{name}.h5ad" for name in REAL}
-    paths |= {f"{n:,} simulated": simulated(n, options.folder) for n in (20_000, 50_000, 100_000)}
-    table = _compare(paths, ["scdha", "crest"], 3).unstack("method").loc[list(paths)]
-    for column in ("warm", "fresh", "peak", "ari"):
-        found = table[column][["scdha", "crest"]]
-        report(column, found.assign(**{"crest / scdha": found["crest"] / found["scdha"]}))
-    report("write_layer=False", _compare(dict([*paths.items()][-2:]), ["scdha, no layer"], 1))
+def fastest(options: argparse.Namespace) -> None:
+    """To clusters beside the faster of two peers, and with markers and a map beside brisc."""
+    methods = ["scdha", "brisc", "crest"]
+    real = {name: DATA / f"{name}.h5ad" for name in REAL}
+    large = {f"{n:,} simulated": simulated(n, options.folder) for n in (50_000, 100_000)}
+    table = pd.concat([_compare(real, methods, options.rounds), _compare(large, methods, 1, 1)])
+    table = table.unstack("method").loc[[*real, *large]]
+    for column in ("warm", "whole", "fresh", "peak", "ari"):
+        found = table[column][methods].dropna(axis=1)
+        best = found.drop(columns="scdha").min(axis=1)
+        report(column, found if column == "ari" else found.assign(ratio=best / found["scdha"]))
 
 
 def peers(options: argparse.Namespace) -> None:
@@ -180,11 +185,13 @@ def interrupt(options: argparse.Namespace) -> None:
 def main() -> None:
     warnings.simplefilter("ignore")
     parts = {
-        part.__name__: part for part in (crest, peers, busy, million, workers, neighbors, interrupt)
+        part.__name__: part
+        for part in (fastest, peers, busy, million, workers, neighbors, interrupt)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--folder", type=Path, default=FOLDER)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--gzip", action="store_true")
     options = parser.parse_args()
     for name in options.parts:

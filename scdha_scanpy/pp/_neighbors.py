@@ -25,7 +25,7 @@ def dha_neighbors(
     """Build the graph for `sc.tl.umap`, `leiden`, `paga` and `diffmap` from the embedding.
 
     scDHA's own tools do not need it. The search is exact up to 30,000 cells. Above that it
-    is approximate, and goes on until a sample of cells has 97% of its true neighbours.
+    is approximate, and goes on until a sample of cells has 96% of its true neighbours.
 
     Parameters
     ----------
