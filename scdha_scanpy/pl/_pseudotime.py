@@ -13,7 +13,7 @@ from .._core.trajectory.curves import branch_lines
 from .._input.fields import read_column, suggest
 from .._results import keys as _keys
 from .._results.embedding import as_names
-from .._results.lineages import TOOL, Stored, read_lineages, read_times
+from .._results.lineages import TOOL, Stored, caveat, read_lineages, read_times
 from ._figure import (
     Drawn,
     categories,
@@ -46,7 +46,8 @@ def dha_pseudotime(
 ) -> Drawn:
     """Draw the lineages over the map, from a star at the root to each named end state.
 
-    A line is dashed where it crosses empty space. An uncertain branch is grey, and has a "?".
+    A line is dashed where it crosses empty space. An uncertain branch is grey, and has a "?". An
+    end's name says if its lineage is a guess across a gap. An unconnected group has no line.
 
     Parameters
     ----------
@@ -79,10 +80,13 @@ def dha_pseudotime(
     for branch, (line, on_cells) in lines.items():
         shade = "0.5" if tree["uncertain"][branch] else "black"
         _draw_line(ax, line, on_cells, shade, tree["branch"][branch])
-    for end, branch in zip(stored.ends["name"], stored.ends["branch"], strict=True):
-        if branch in lines:
-            ax.plot(*lines[branch][0][-1], "o", color="black", mec="white", ms=8, zorder=4)
-            _label(ax, f"{end}{' ?' * bool(tree['uncertain'][branch])}", lines[branch][0])
+    for end in stored.ends.itertuples():
+        label = end.name + caveat(end.across_gap, end.connected)
+        if end.branch in lines:
+            ax.plot(*lines[end.branch][0][-1], "o", color="black", mec="white", ms=8, zorder=4)
+            _label(ax, label + " ?" * bool(tree["uncertain"][end.branch]), lines[end.branch][0])
+        elif (own := stored.codes == end.branch).any():
+            _label(ax, label, np.median(spots[own], axis=0, keepdims=True))
     _draw_root(ax, stored, spots)
     return finish(ax, show, return_fig)
 
@@ -133,7 +137,9 @@ def dha_fates(
     lines = _lines(adata, stored, spots)
     panels = get_panels(ax, len(wanted), columns=3, size=MAP_SIZE)
     for panel, name in zip(panels, wanted, strict=True):
-        draw_cells(panel, adata, spots, f"Probability of {name}", chances[:, known.index(name)])
+        end = stored.ends.iloc[known.index(name)]
+        title = f"Probability of {name}{caveat(end['across_gap'], end['connected'])}"
+        draw_cells(panel, adata, spots, title, chances[:, known.index(name)])
         panel.collections[-1].set_clim(0, 1)
         for branch in (branch for branch in lines if stored.paths[known.index(name), branch]):
             _draw_line(panel, *lines[branch], "black", stored.tree["branch"][branch], width=1.2)
@@ -220,7 +226,9 @@ def _lines(
         if (rows := np.flatnonzero((adata.obs_names == cell) & (stored.codes == branch))).size:
             ends[branch] = int(rows[0])
     parents, gaps = stored.tree["parent"].to_numpy(), stored.tree["across_gap"].to_numpy()
-    return branch_lines(spots, stored.times, stored.codes, parents, gaps, ends)
+    apart = np.isin(stored.codes, stored.ends["branch"][~stored.ends["connected"]])
+    codes = np.where(apart, -1, stored.codes)
+    return branch_lines(spots, stored.times, codes, parents, gaps, ends)
 
 
 def _draw_line(

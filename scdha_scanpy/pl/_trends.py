@@ -7,12 +7,14 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
+from .._core.expression.gene_stats import add_up, block_sums
+from .._core.trajectory.trends import along
 from .._results import keys as _keys
 from .._results.embedding import as_names
-from .._results.lineages import TOOL, read_times
+from .._results.lineages import caveat, read_stretches, read_times
 from ._expression import read_genes
 from ._figure import (
     Drawn,
@@ -22,7 +24,6 @@ from ._figure import (
     get_panels,
     legend,
     name_ticks,
-    require,
     require_current,
 )
 from ._map import dot_size, dots, drawn_rows
@@ -31,7 +32,8 @@ from ._pseudotime import MAX_DOTS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_STRETCH, _CELLS_PER_STRETCH = 0.08, 10  # a gene's line has a point for each stretch of pseudotime
+_SHARED = "0.7"  # the grey of cells that are on several lineages, or none
+_WIDTHS = 4, 1.5  # of the first lineage's curve and of the last, in points
 _PHASES = 4
 _MOST_ROWS = 100  # of a heatmap: as many as an axis can name
 
@@ -56,9 +58,10 @@ def dha_trends(
     adata
         The result of `tl.dha_pseudotime` and, for the heatmaps, of `tl.dha_trends`.
     genes
-        One gene or several: log-normalised expression, with a line of means for each branch.
+        One gene or several: log-normalised expression, with a curve for each lineage from the
+        root to its end, dotted where it has no cells.
         Without them, the genes found by `tl.dha_trends`, in the order of their peaks. Those in
-        bold are higher in that lineage than in the others.
+        bold are higher in that lineage than in the others. Times with no cells are blank.
     key, trends
         The `key_added` of those two calls.
     n_genes
@@ -78,38 +81,39 @@ def dha_trends(
     ['CST3', 'NKG7']
     """
     from matplotlib.colors import to_rgba_array
-    from matplotlib.patheffects import withStroke
 
     if genes is None:
         record = require_current(adata, trends, "tl.dha_trends")
         return finish(_heatmaps(record, n_genes, ax), show, return_fig)
-    times, _ = read_times(adata, key)
-    require(adata, "obs", _keys.branch(key), TOOL)
+    stretches, ends, on_lineages = read_stretches(adata, key)
     if not (genes := as_names(genes)):
         raise ValueError("`genes` is empty. Name at least one gene.")
-    codes, names, colors = categories(adata, _keys.branch(key))
-    known = np.isfinite(times)
-    values = read_genes(adata, genes, layer, use_raw)[known]
-    times, codes = times[known], codes[known]
-    table = pd.DataFrame(np.column_stack([times, values]))
-    curves = {
-        code: cells.groupby(_stretches(cells[0].to_numpy())).mean().to_numpy()
-        for code, cells in table.groupby(codes)
-    }
+    times, values = read_times(adata, key)[0], read_genes(adata, genes, layer, use_raw)
+    sums = block_sums(sparse.csr_array(values), stretches.codes, len(stretches.time))
+    curves = [along(add_up([sums]), stretches.time, on) for on in on_lineages]
+    names = [end.name + caveat(end.across_gap) for end in ends.itertuples()]
+    _, branches, palette = categories(adata, _keys.branch(key))
+    tree = adata.uns[key]["tree"]["branch"]
+    colors = [palette[branches.index(tree[branch])] for branch in ends["branch"]]
+    # A cell has the colour of its lineage once it is on that alone.
+    owner = np.where(on_lineages.sum(axis=0) == 1, on_lineages.argmax(axis=0), len(ends))
+    shown = np.flatnonzero(np.append(on_lineages.any(axis=0), False)[stretches.codes])
+    rows = shown[drawn_rows(owner[stretches.codes[shown]], MAX_DOTS)]
+    shades = to_rgba_array([*colors, _SHARED])[owner[stretches.codes[rows]]]
 
     panels = get_panels(ax, len(genes), columns=3, size=(3.8, 3))
-    rows = drawn_rows(codes, MAX_DOTS)
-    faint = {"c": to_rgba_array(colors)[codes[rows]], "s": dot_size(len(rows)) / 3 + 1}
-    halo = [withStroke(linewidth=3.5, foreground="white")]
     for column, (panel, gene) in enumerate(zip(panels, genes, strict=True)):
-        dots(panel, times[rows], values[rows, column], alpha=0.3, **faint)
-        for code, curve in curves.items():
-            line = {"color": colors[code], "label": names[code], "path_effects": halo}
-            panel.plot(
-                *curve[:, [0, column + 1]].T, "o-", lw=2, ms=3 + 3 * (len(curve) == 1), **line
-            )
+        size = dot_size(len(rows)) / 3 + 1
+        dots(panel, times[rows], values[rows, column], alpha=0.3, c=shades, s=size)
+        for number, (name, color, trend) in enumerate(zip(names, colors, curves, strict=True)):
+            curve = trend.curves[column]
+            panel.plot(trend.times, curve, ":", color=color, label=name)
+            # Later curves are thinner, so that all show where lineages run together.
+            width = np.linspace(*_WIDTHS, len(names))[number] if len(names) > 1 else _WIDTHS[1]
+            solid = np.where(trend.seen, curve, np.nan)
+            panel.plot(trend.times, solid, color=color, lw=width)
         panel.set(title=escape(gene), xlabel=escape(key), ylabel="log expression")
-    legend(panels[:3][-1], [names[code] for code in curves], [colors[code] for code in curves])
+    legend(panels[:3][-1], names, colors, "Lineage to")
     return finish(panels, show, return_fig)
 
 
@@ -118,8 +122,12 @@ def _heatmaps(record: dict[str, Any], n_genes: int, ax: Axes | Sequence[Axes] | 
         raise ValueError(f"`n_genes` must be a whole number from 1 to {_MOST_ROWS}.")
     table, names = record["genes"].reset_index(drop=True), record["lineages"]
     panels = get_panels(ax, len(names), columns=3, size=(4.2, 1.1 + 0.17 * max(n_genes, 10)))
-    for panel, name, times in zip(panels, names, record["times"], strict=True):
-        panel.set(title=escape(name), xlabel=escape(record["params"]["key"]), yticks=[])
+    # 0.3.0 recorded neither of these.
+    guessed = record.get("across_gap", np.zeros(len(names), bool))
+    seen = record.get("seen", np.ones(record["times"].shape, bool))
+    for number, (panel, name, times) in enumerate(zip(panels, names, record["times"], strict=True)):
+        title = name + caveat(guessed[number])
+        panel.set(title=escape(title), xlabel=escape(record["params"]["key"]), yticks=[])
         own = table[table["lineage"] == name]
         if own.empty:
             panel.text(0.5, 0.5, "No gene changes more than by chance", ha="center", size="small")
@@ -134,6 +142,7 @@ def _heatmaps(record: dict[str, Any], n_genes: int, ax: Axes | Sequence[Axes] | 
         # Of genes that peak together, as many do at the end, the one that rises first comes first.
         order = np.lexsort((curves @ times / curves.sum(axis=1).clip(1e-9), shown["peak"]))
         extent = (times[0], max(times[-1], times[0] + 1e-3), len(shown) - 0.5, -0.5)
+        curves = np.where(seen[number], curves, np.nan)
         image = panel.imshow(
             curves[order], aspect="auto", extent=extent, vmin=0, vmax=1, interpolation="nearest"
         )
@@ -144,15 +153,3 @@ def _heatmaps(record: dict[str, Any], n_genes: int, ax: Axes | Sequence[Axes] | 
         scale = panel.figure.colorbar(image, ax=panel, fraction=0.04, pad=0.02, shrink=0.5)
         scale.set_ticks([0, 1], labels=["min", "max"], size="small")
     return panels
-
-
-def _stretches(times: np.ndarray) -> np.ndarray:
-    """Number the cells of a branch by stretch of time. A thin stretch joins its neighbour."""
-    count = max(1, min(round(np.ptp(times) / _STRETCH), len(times) // _CELLS_PER_STRETCH))
-    ordered = np.sort(times)
-    cuts = np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], count + 1)[1:-1])
-    kept = [0]
-    for cut in cuts:
-        if min(cut - kept[-1], len(times) - cut) >= _CELLS_PER_STRETCH:
-            kept.append(cut)
-    return np.searchsorted(ordered[kept], times, side="right")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.compute.runtime import info, notice, one_thread, pick_device
+from .._core.compute.runtime import notice, one_thread, pick_device
 from .._core.expression.cells import shuffled
 from .._core.trajectory.ends import MOST_ENDS
 from .._core.trajectory.lineages import Lineages, trace
@@ -24,6 +24,7 @@ from .._results.provenance import claim
 from .._results.selection import MIN_CELLS
 
 _TRUNK = "trunk"
+_MOST_ROOTS = 10  # groups that each get a start of their own; further ones count as one
 _LISTED = 3  # end states that the name of a shared branch spells out
 
 
@@ -48,7 +49,8 @@ def dha_pseudotime(
         Cells with an embedding.
     root
         The name of a cell, or several names. With `groupby`, one or several groups. Of several
-        cells, time starts at the earliest: the one farthest from the rest of the data.
+        cells, time starts at the earliest: the one farthest from the rest of the data. Groups that
+        lie apart each get a start.
     groupby
         Column of `obs` whose values `root` and `terminals` name. End states are named after
         their commonest value in it.
@@ -69,15 +71,17 @@ def dha_pseudotime(
     The copy if `copy=True`, otherwise `None`. Fields written:
 
     `obs["dha_pseudotime"]`
-        From 0 at the root to 1.
+        From 0 at the root to 1. It is 1 in a group that no cells lead to.
     `obs["dha_pseudotime_branch"]`
         `"trunk"` up to the first fork, then the end state that the cell is bound for, or several,
         as in `"Alpha + Beta"`. NaN for cells that lead to none of the `terminals`.
     `obsm["dha_pseudotime_fates"]`
-        A table with each cell's probability of each end state.
+        A table with each cell's probability of each end state. A group that no cells lead to is
+        the end state of its own cells, and of no others.
     `uns["dha_pseudotime"]`
-        `params`, the `root_cell` where time is 0, the `fates` and the `tree` of branches, which
-        says whether a fork is `uncertain`.
+        `params`, the `root_cell` where time is 0, the `fates` with whether each is `connected` to
+        the root, and the `tree` of branches, which says whether one is `uncertain` or leads
+        `across_gap`. `params["notes"]` says the same in words.
 
     Examples
     --------
@@ -92,8 +96,8 @@ def dha_pseudotime(
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
     roots, given = _listed(root), None if terminals is None else _listed(terminals)
-    is_root = root_cells(adata, roots, groupby)[rows]
-    if not is_root.any():
+    groups = _root_groups(adata, roots, groupby)[rows]
+    if not (is_root := groups >= 0).any():
         raise ValueError("No root cell is among the cells of `restrict_to`. Add the root's group.")
     if len(is_root) < MIN_CELLS:
         raise ValueError(
@@ -104,7 +108,7 @@ def dha_pseudotime(
     cells = adata.obs_names.to_numpy()[rows]
     with one_thread():
         points, order = embedding.points[rows], shuffled(cells, seed)
-        found = trace(points, embedding.n_members, is_root, ends, order, seed, device)
+        found = trace(points, embedding.n_members, groups, ends, order, seed, device)
 
     labels = None if groupby is None else read_column(adata, groupby).iloc[rows]
     fates = _fate_names(found, labels, ends)
@@ -112,21 +116,25 @@ def dha_pseudotime(
     times, codes = np.full(adata.n_obs, np.nan, np.float32), np.full(adata.n_obs, -1)
     chances = np.full((adata.n_obs, len(fates)), np.nan, np.float32)
     times[rows], codes[rows], chances[rows] = found.times, found.codes, found.fates
-    uncertain = found.support < 1
-    if found.gaps.any():
-        info(f"No cells show the whole way along: {', '.join(branches[found.gaps])}.")
-    if uncertain.any():
-        notice(f"Not every repeat finds these branches: {', '.join(branches[uncertain])}.")
+    notes = _notes(found, np.array(fates), branches)
+    for note in notes:
+        notice(note)
 
     params = {"root": np.array(roots, dtype=object), "groupby": groupby, "rng": seed}
     params["terminals"] = None if given is None else np.array(given, dtype=object)
     record = {
-        "params": {**params, "use_rep": use_rep, "restrict_to": restriction_params(restrict_to)},
+        "params": {
+            **params,
+            "use_rep": use_rep,
+            "restrict_to": restriction_params(restrict_to),
+            "notes": notes,
+        },
         "root_cell": str(cells[found.root]),
         "fates": {
             "name": np.array(fates, dtype=object),
             "cell": np.array([str(cells[end[0]]) for end in found.ends], dtype=object),
             "branch": np.arange(len(branches) - len(fates), len(branches)),
+            "connected": found.connected,
         },
         "tree": {
             "branch": branches,
@@ -134,7 +142,7 @@ def dha_pseudotime(
             "start": found.starts,
             "across_gap": found.gaps,
             "support": found.support,
-            "uncertain": uncertain,
+            "uncertain": found.support < 1,
         },
     }
     return target.write(
@@ -143,6 +151,36 @@ def dha_pseudotime(
         obs={key_added: times, branch_key: pd.Categorical.from_codes(codes, branches)},
         obsm={fates_key: pd.DataFrame(chances, adata.obs_names, fates)},
     )
+
+
+def _notes(found: Lineages, fates: np.ndarray, branches: np.ndarray) -> list[str]:
+    """What the cells do not show."""
+    notes = []
+    if len(apart := fates[~found.connected]):
+        notes.append(
+            f"No cells lead across the gap from the root to: {', '.join(apart)}. Such a group is "
+            "the end state of its own cells alone, and its pseudotime of 1 means nothing. If it "
+            "belongs to a lineage, name it among the terminals."
+        )
+    if len(guessed := branches[found.gaps & ~np.isin(branches, apart)]):
+        notes.append(
+            "These branches cross a gap where no cells show the way, so their course is a guess: "
+            f"{', '.join(guessed)}. Unrelated cell types would be joined in the same way."
+        )
+    if len(uncertain := branches[found.support < 1]):
+        notes.append(f"Not every repeat finds these branches: {', '.join(uncertain)}.")
+    if count := (found.codes < 0).sum():
+        notes.append(f"{count:,} cell(s) lead to none of the terminals, and have no branch.")
+    return notes
+
+
+def _root_groups(adata: AnnData, names: list[str], groupby: str | None) -> np.ndarray:
+    """Each root cell's group, counted from 0, and -1 for the others. Named cells are one group."""
+    numbers = root_cells(adata, names, groupby).astype(np.intp) - 1
+    if groupby is not None and not pd.Index(adata.obs_names)[numbers == 0].isin(names).all():
+        groups = pd.factorize(read_column(adata, groupby)[numbers == 0], sort=True)[0]
+        numbers[numbers == 0] = groups.clip(max=_MOST_ROOTS - 1)
+    return numbers
 
 
 def root_cells(adata: AnnData, names: list[str], groupby: str | None) -> np.ndarray:

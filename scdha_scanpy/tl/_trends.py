@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.compute.runtime import one_thread
+from .._core.compute.runtime import notice, one_thread
 from .._core.expression.gene_stats import group_stats, log_values
 from .._core.expression.markers import best_genes
-from .._core.trajectory.trends import Stretches, along, between
+from .._core.trajectory.trends import along, between
 from .._input.source import gene_names
 from .._results import keys as _keys
 from .._results.expression import open_expression
-from .._results.lineages import read_lineages
+from .._results.lineages import read_stretches
 from .._results.provenance import claim
 
 
@@ -31,8 +31,9 @@ def dha_trends(
 ) -> AnnData | None:
     """Rank the genes that change along each lineage, and those that set it apart from the others.
 
-    A lineage is the cells from the root to one end state. The matrix is read in one pass. There are
-    no p-values: those are far too small when pseudotime came from the same genes.
+    A lineage is the cells from the root to one end state, less those on the way that are unlikely
+    to get there. The matrix is read in one pass. There are no p-values: those are far too small
+    when pseudotime came from the same genes.
 
     Parameters
     ----------
@@ -56,7 +57,9 @@ def dha_trends(
     `uns["dha_trends"]`
         `genes`, a table with the best first for each `lineage` and `kind`: `"between"` for genes
         that are higher in it than in the other lineages, `"along"` for those that change along
-        it. `curves` has each row's smoothed log expression, at the `times` of its `lineages`.
+        it, with a negative `log2_fold_change` if they fall. `curves` has each row's smoothed log
+        expression, at the `times` of its `lineages`. `seen` says at which of those there are
+        cells, and `across_gap` which lineages are a guess.
 
     Examples
     --------
@@ -69,14 +72,7 @@ def dha_trends(
     target = claim(adata, "tl.dha_trends", key_added, copy)
     if not isinstance(n_genes, Integral) or n_genes < 1:
         raise ValueError(f"`n_genes` must be a whole number of at least 1, not {n_genes!r}.")
-    stored = read_lineages(adata, key)
-    stretches = Stretches.of(stored.times, stored.codes)
-    present = np.isin(stored.ends["branch"], stretches.branch)
-    if not present.any():
-        raise ValueError(
-            "None of these cells is on a lineage's last branch. Run `tl.dha_pseudotime` on them."
-        )
-    ends, paths = stored.ends[present], stored.paths[present]
+    stretches, ends, on_lineages = read_stretches(adata, key)
     source = open_expression(adata, layer, use_raw, transform)
     columns = np.sort(source.cells.read.columns)
     genes = np.asarray(gene_names(source.var), dtype=object)[columns]
@@ -84,13 +80,13 @@ def dha_trends(
     stats = group_stats(source.matrix, read, stretches.codes, len(stretches.time)).genes(columns)
 
     tables: list[dict[str, np.ndarray]] = []
-    curves, times = [], []
+    curves, times, seen = [], [], []
     with one_thread():
         apart = between(stats, stretches, ends["branch"].to_numpy()) if len(ends) > 1 else None
-        for number, (name, path) in enumerate(zip(ends["name"], paths, strict=True)):
-            trend = along(stats, stretches.time, path[stretches.branch])
+        for number, (name, on) in enumerate(zip(ends["name"], on_lineages, strict=True)):
+            trend = along(stats, stretches.time, on)
             kinds = {} if apart is None else {"between": (apart[0][number], apart[1][number])}
-            kinds["along"] = trend.scores, np.ptp(trend.curves, axis=1)
+            kinds["along"] = trend.scores, trend.changes
             for kind, (scores, change) in kinds.items():
                 best = best_genes(scores[None], n_genes)[1]
                 table = {"lineage": np.full(len(best), name, object)}
@@ -101,13 +97,22 @@ def dha_trends(
                 tables.append(table)
                 curves.append(trend.curves[best])
             times.append(trend.times)
+            seen.append(trend.seen)
 
+    notes = []
+    if len(guessed := ends["name"][ends["across_gap"]]):
+        notes.append(
+            f"These lineages cross a gap, so their trends are a guess: {', '.join(guessed)}."
+        )
+        notice(notes[0])
     record = {
-        "params": {**source.params, "key": key, "n_genes": int(n_genes)},
+        "params": {**source.params, "key": key, "n_genes": int(n_genes), "notes": notes},
         "genes": pd.DataFrame(_joined(tables)),
         "curves": np.concatenate(curves),
         "lineages": ends["name"].to_numpy(object),
         "times": np.array(times),
+        "seen": np.array(seen),
+        "across_gap": ends["across_gap"].to_numpy(),
     }
     return target.write(record, reads=[f"obs/{key}", f"obs/{_keys.branch(key)}"], summary=True)
 

@@ -97,7 +97,7 @@ def test_a_fork_that_one_member_lacks_is_uncertain():
     whole, is_root = adata.obsm["X_shape"], adata.obs_names == "c0"
     folded = np.column_stack([whole[:, 0], whole[:, 1] + whole[:, 2], whole[:, 3:], 0 * is_root])
     points = np.hstack([whole, whole, whole, folded]).astype(np.float32)
-    assert list(trace(points, 4, is_root, None, np.arange(450), 0).support) == [1, 0.75, 0.75]
+    assert list(trace(points, 4, is_root - 1, None, np.arange(450), 0).support) == [1, 0.75, 0.75]
 
 
 @pytest.mark.parametrize("by_cell", [False, True])

@@ -1,4 +1,3 @@
-import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -69,28 +68,6 @@ def test_a_spiral_is_followed_and_has_no_branches():
     assert set(adata.obs[BRANCH]) == {"trunk"}
 
 
-def test_a_lineage_goes_on_across_a_gap_and_says_so(tmp_path):
-    adata = fork(island=30)
-    sd.tl.dha_pseudotime(adata, "c0", **REP)
-    adata.write_h5ad(tmp_path / "cells.h5ad")
-    adata = ad.read_h5ad(tmp_path / "cells.h5ad")
-    obs, tree = adata.obs, pd.DataFrame(adata.uns[TIME]["tree"])
-    far = obs["part"] == "far"
-    assert obs[TIME][far].min() > obs[TIME][~far].max()
-    assert len(tree) == 3
-    (crossing,) = tree["branch"][tree["across_gap"]]
-    assert set(obs[BRANCH][far]) == {crossing} == set(obs[BRANCH][obs["part"] == "a"].mode())
-
-
-def test_a_few_doublets_do_not_bridge_a_gap():
-    rng = np.random.default_rng(0)
-    points = rng.normal(size=(806, 10))
-    points[:, 0] += [*[0] * 400, *[30] * 400, *np.linspace(8, 22, 6)]
-    adata = wrap(points)
-    sd.tl.dha_pseudotime(adata, "c0", **REP)
-    assert list(adata.uns[TIME]["tree"]["across_gap"]) == [True]
-
-
 def test_a_group_starts_at_its_earliest_cell_despite_a_mislabelled_one():
     adata = fork(island=5)
     adata.obs["early"] = (adata.obs["time"] < 0.3) | (adata.obs_names == "c600")
@@ -115,6 +92,17 @@ def test_a_root_group_in_two_batches_starts_in_both():
     first = adata.obs.loc[adata.uns[TIME]["root_cell"]]
     assert first[TIME] == 0
     assert not first["minor"]
+
+
+@pytest.mark.parametrize("size", [4, 40])
+def test_a_small_root_group_starts_beside_a_large_one(size):
+    adata = fork(900)
+    obs = adata.obs
+    obs["group"] = np.where(obs["part"] == "trunk", "large", "none")
+    obs.loc[obs.query("part == 'a'").nlargest(2 * size, "time").index[::2], "group"] = "small"
+    sd.tl.dha_pseudotime(adata, ["small", "large"], groupby="group", **REP)
+    assert adata.obs[TIME][obs["group"] == "small"].median() < 0.15
+    assert adata.obs.loc[adata.obs[TIME].idxmax(), "part"] == "b"
 
 
 def test_restriction_leaves_the_others_out():

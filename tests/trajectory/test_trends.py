@@ -132,13 +132,49 @@ def test_fates_colour_each_cell_by_its_probability(traced):
         sd.pl.dha_fates(traced, "c")
 
 
-def test_a_named_gene_has_a_line_of_means_for_each_branch(traced):
+def test_a_named_gene_has_a_curve_for_each_lineage_from_the_root(traced):
     adata = traced.copy()
-    adata.X[:, 0] = (adata.obs[BRANCH].cat.codes.to_numpy() + 1.0) * adata.obs[TIME]
+    adata.X[:, 0] = adata.obs[TIME] + (adata.obs[TIME] - 0.5).clip(0) * (adata.obs["part"] == "a")
     ax = sd.pl.dha_trends(adata, "early", show=False)
-    assert [line.get_label() for line in ax.lines] == list(adata.obs[BRANCH].cat.categories)
-    for code, line in enumerate(ax.lines):
-        np.testing.assert_allclose(line.get_ydata(), (code + 1) * line.get_xdata(), rtol=1e-4)
+    assert sorted(text.get_text() for text in ax.get_legend().get_texts()) == ["a", "b"]
+    for dotted, solid in zip(ax.lines[::2], ax.lines[1::2], strict=True):
+        time, level = solid.get_data()
+        assert time[0] < 0.02
+        assert time[-1] > 0.9
+        expected = time + (time - 0.5).clip(0) * (dotted.get_label() == "a")
+        np.testing.assert_allclose(level, expected, atol=0.08)
+
+
+def test_a_falling_gene_has_a_negative_fold_change(traced):
+    table = traced.uns["dha_trends"]["genes"].query("lineage == 'a' & kind == 'along'")
+    change = table.set_index("gene")["log2_fold_change"]
+    full = np.log2(13.1 / 1.1)  # from a mean of 0.1 counts to 12.1, each plus 1
+    np.testing.assert_allclose(change[PLANTED[:4]], [-full, full, full, full], rtol=0.25)
+
+
+def test_a_shared_branch_lends_no_genes_to_a_fate_that_its_cells_hardly_take():
+    """A rare type hangs on a thread from the middle of the way to two common ones."""
+    rng, axes = np.random.default_rng(0), np.eye(8)
+    segments = {  # start, direction and cells
+        "stem": (-axes[0], axes[0], 300),
+        "red": (0 * axes[0], axes[1], 300),
+        "myeloid": (0 * axes[0], axes[2], 300),
+        "granulocyte": (axes[2], axes[3], 300),
+        "monocyte": (axes[2], axes[4], 300),
+        "B": (0.7 * axes[2] + 0.4 * axes[5], 0.3 * axes[5], 40),
+    }
+    points = np.vstack([at + rng.random((n, 1)) * way for at, way, n in segments.values()])
+    part = np.repeat(list(segments), [n for *_, n in segments.values()])
+    adata = wrap(points + rng.normal(0, 0.03, points.shape), part=part)
+    myeloid = adata.obs["part"].isin(["myeloid", "granulocyte", "monocyte"])
+    rates = 0.1 + np.column_stack([60 * myeloid, 8 * (adata.obs["part"] == "B")])
+    adata = ad.AnnData(np.log1p(rng.poisson(rates)).astype("f4"), adata.obs, obsm=adata.obsm)
+    adata.var_names = ["LYZ", "CD79A"]
+    terminals = ["red", "granulocyte", "monocyte", "B"]
+    sd.tl.dha_pseudotime(adata, "stem", groupby="part", terminals=terminals, **REP)
+    sd.tl.dha_trends(adata, transform="log")
+    best = adata.uns["dha_trends"]["genes"].query("kind == 'along'").groupby("lineage")["gene"]
+    assert list(best.first()[["B", "granulocyte", "monocyte"]]) == ["CD79A", "LYZ", "LYZ"]
 
 
 def test_the_names_of_ends_that_lie_together_do_not_overlap(traced):

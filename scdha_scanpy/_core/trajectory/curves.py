@@ -30,7 +30,7 @@ def branch_lines(
 
     `ends` has the cell at which a branch stops, if that is known.
     """
-    width = float(np.ptp(spots[codes >= 0], axis=0).max()) or 1
+    width = float(np.ptp(spots[np.isfinite(times)], axis=0).max()) or 1
     # Time is a third coordinate, or a line would skip stages that the map puts out of its way.
     places = np.column_stack([spots, _TIME_WIDTHS * width * times]).astype(float)
     cells = {int(code): places[codes == code] for code in np.unique(codes[codes >= 0])}

@@ -1,18 +1,19 @@
 """From an embedding and a root to pseudotime, end states, fate probabilities and branches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy.linalg import block_diag
 
 from ..compute.pca import compactor
 from ..compute.runtime import parallel
-from ..neighbors.graph import neighbor_matrix
 from ..neighbors.landmarks import Landmarks, choose_landmarks, extend
 from .branches import Branches, grow_tree
-from .ends import find_ends, named_ends
-from .pseudotime import ROOTS, order_cells
-from .walk import Walk, forward_walk
+from .ends import MOST_ENDS, find_ends, named_ends
+from .fates import fate_probabilities, fate_walk
+from .gaps import find_pieces
+from .pseudotime import ROOTS, order_cells, typical_roots
+from .walk import forward_walk
 
 _LANDMARKS = 4_000
 _REPEATS = 4  # of the search for end states, at least; one for each member
@@ -31,42 +32,74 @@ class Lineages:
     starts: np.ndarray  # the pseudotime at which each branch begins
     gaps: np.ndarray  # whether it leads across a gap with no cells
     support: np.ndarray  # the share of the repeats that find it
+    connected: np.ndarray  # for each end state, whether a lineage leads there from the root
 
 
 def trace(
     points: np.ndarray,
     n_members: int,
-    is_root: np.ndarray,
+    roots: np.ndarray,
     terminals: np.ndarray | None,
     order: np.ndarray,
     seed: int,
     device: str = "cpu",
 ) -> Lineages:
-    """`terminals` numbers the cells of each given end state from 0, and has -1 for the others."""
-    marks = _landmarks(points, is_root, terminals, order)
+    """`roots` and `terminals` number the cells of each group given from 0. The others have -1."""
+    marks = _landmarks(points, roots, terminals, order)
     index, sample = marks.index, marks.points[marks.index]
-    members = [compactor(one)(one) for one in np.split(points[index], n_members, axis=1)]
-    times, root = order_cells(sample, members, is_root[index], seed)
-
-    walk = forward_walk(sample, times, is_root[index])
-    ends = find_ends(walk) if terminals is None else named_ends(walk, terminals[index])
-    repeats = _repeats(members, times, is_root[index], seed) if len(ends) > 1 else []
-    reached = (
-        walk.absorption(ends) if repeats or terminals is not None else np.ones((len(index), 1))
+    piece, reached = find_pieces(sample, typical_roots(sample, roots[index]))
+    if terminals is not None:
+        for number in range(terminals.max() + 1):
+            reached[np.bincount(piece[terminals[index] == number]).argmax()] = True
+    # The other groups get no say, not even in the axes and the scale.
+    on = reached[piece]
+    given = None if terminals is None else terminals[index[on]]
+    found = _follow(points[index[on]], n_members, roots[index[on]], given, piece[on], seed)
+    found = _among_all(found, on)
+    if terminals is None and not on.all():
+        found = _with_unconnected(found, sample, np.where(on, -1, piece))
+    times, fates, codes = extend(marks, found.times, found.fates, found.codes, device=device)
+    return replace(
+        found,
+        times=times.clip(0, 1),
+        fates=fates.clip(0, 1),
+        codes=codes,
+        root=int(index[found.root]),
+        ends=[index[end] for end in found.ends],
     )
+
+
+def _follow(
+    points: np.ndarray,
+    n_members: int,
+    roots: np.ndarray,
+    terminals: np.ndarray | None,
+    piece: np.ndarray,
+    seed: int,
+) -> Lineages:
+    """The lineages of a bounded set of cells, all of which the root leads to."""
+    members = [compactor(one)(one) for one in np.split(points, n_members, axis=1)]
+    points, is_root = compactor(points)(points), roots >= 0
+    times, root = order_cells(points, members, roots, seed)
+
+    walk = forward_walk(points, times, is_root)
+    ends = find_ends(walk) if terminals is None else named_ends(walk, terminals)
+    repeats = _repeats(members, times, is_root, seed) if len(ends) > 1 else []
     if repeats and terminals is None:
         # An end that most repeats miss hangs on a few chance edges.
+        reached = walk.absorption(ends)
         hits = np.bincount(np.concatenate([_matches(reached, found) for found in repeats]))
-        confirmed = np.flatnonzero(hits >= min(len(repeats) / 2, hits.max()))
-        if len(confirmed) < len(ends):
-            ends = [ends[number] for number in confirmed]
-            reached = walk.absorption(ends)
-    arrives = reached.sum(axis=1)
-    fates = reached / arrives[:, None]
+        ends = [ends[end] for end in np.flatnonzero(hits >= min(len(repeats) / 2, hits.max()))]
+    fates, elsewhere = np.ones((len(points), 1)), np.zeros(len(points), bool)
+    if len(ends) > 1 or terminals is not None:
+        reached = fate_walk(points, times, is_root).absorption(ends)
+        fates, arrives = fate_probabilities(reached, walk.start), reached.sum(axis=1)
+        if terminals is not None:
+            elsewhere = arrives < arrives[walk.start].mean() / 2
     # Each of two forks blurs the probabilities over a neighbourhood.
-    tree, codes = grow_tree(fates, walk.clock, least=2 * walk.neighbors.shape[1])
-    if terminals is not None:
-        codes[arrives < arrives[walk.start].mean() / 2] = -1
+    width = walk.neighbors.shape[1]
+    tree, codes = grow_tree(fates, walk.clock, least=2 * width)
+    codes[elsewhere] = -1
     codes[walk.start] = 0
     for branch, end in enumerate(ends, start=len(tree.parents) - len(ends)):
         codes[end] = branch
@@ -75,29 +108,59 @@ def trace(
     votes = [tree.forks_among(_matches(fates, found)) for found in repeats]
     on = [np.flatnonzero(codes == branch) for branch in range(len(tree.parents))]
     starts = [np.quantile(times[cells], _EARLY) if len(cells) else np.nan for cells in on[1:]]
-    all_times, all_fates, all_codes = extend(
-        marks, times.astype(np.float32), fates.astype(np.float32), codes, device=device
-    )
+    latest = [cells[np.argsort(walk.clock[cells])[-width:]] for cells in on]
     return Lineages(
-        all_times.clip(0, 1),
-        all_fates.clip(0, 1),
-        all_codes,
-        int(index[root]),
-        [index[_most_typical_first(sample, end)] for end in ends],
+        times.astype(np.float32),
+        fates.astype(np.float32),
+        codes,
+        root,
+        [_most_typical_first(points, end) for end in ends],
         tree,
         np.array([0, *starts], float),
-        _gaps(walk, tree, on),
+        _gaps(piece, walk.start, latest, tree.parents),
         np.mean(votes, axis=0) if votes else np.ones(1),
+        np.ones(len(ends), bool),
+    )
+
+
+def _among_all(found: Lineages, on: np.ndarray) -> Lineages:
+    """From the cells `on` the lineages to all. The others come last, and have no branch."""
+    cells = np.flatnonzero(on)
+    times, codes = np.ones(len(on), np.float32), np.full(len(on), -1)
+    fates = np.tile(found.fates[found.root], (len(on), 1))
+    times[on], fates[on], codes[on] = found.times, found.fates, found.codes
+    ends = [cells[end] for end in found.ends]
+    return replace(found, times=times, fates=fates, codes=codes, root=cells[found.root], ends=ends)
+
+
+def _with_unconnected(found: Lineages, points: np.ndarray, piece: np.ndarray) -> Lineages:
+    """Make each `piece` from 0 up the end state of its own cells, on a branch with no parent."""
+    off = piece >= 0
+    _, place, sizes = np.unique(piece[off], return_inverse=True, return_counts=True)
+    group = np.full(len(piece), -1)  # largest first; those past the limit share the last
+    group[off] = np.argsort(np.argsort(-sizes, kind="stable"))[place].clip(max=MOST_ENDS - 1)
+    own = group[:, None] == np.arange(group.max() + 1)
+    each, tree = np.ones(own.shape[1], bool), found.tree
+    return Lineages(
+        found.times,
+        np.hstack([found.fates * ~off[:, None], own]),
+        np.where(off, len(tree.parents) + group, found.codes),
+        found.root,
+        [*found.ends, *(_most_typical_first(points, cells) for cells in own.T)],
+        Branches(np.r_[tree.parents, -1 * each], block_diag(tree.leads_to, np.diag(each))),
+        np.r_[found.starts, each],
+        np.r_[found.gaps, each],
+        np.r_[found.support, each],
+        np.r_[found.connected, ~each],
     )
 
 
 def _landmarks(
-    points: np.ndarray, is_root: np.ndarray, terminals: np.ndarray | None, order: np.ndarray
+    points: np.ndarray, roots: np.ndarray, terminals: np.ndarray | None, order: np.ndarray
 ) -> Landmarks:
-    """The usual landmarks, and before them some cells of the root and of each terminal."""
-    groups = [is_root[order]]
-    if terminals is not None:
-        groups += [terminals[order] == number for number in range(terminals.max() + 1)]
+    """The usual landmarks, and before them some cells of each root and of each terminal."""
+    given = [numbers[order] for numbers in (roots, terminals) if numbers is not None]
+    groups = [numbers == number for numbers in given for number in range(numbers.max() + 1)]
     chosen = np.concatenate([order[group][:ROOTS] for group in groups])
     drawn = choose_landmarks(points, order, _LANDMARKS)
     index = np.concatenate([chosen, drawn.index[~np.isin(drawn.index, chosen)]])
@@ -130,16 +193,11 @@ def _matches(chances: np.ndarray, states: list[np.ndarray]) -> np.ndarray:
     return np.unique([chances[cells].mean(axis=0).argmax() for cells in states])
 
 
-def _gaps(walk: Walk, tree: Branches, on: list[np.ndarray]) -> np.ndarray:
-    """Whether each branch ends in another piece of the graph than the one in which it begins.
-
-    In a piece, neighbours lead from any cell to any other. Doublets join none: they have
-    neighbours on both sides of a gap, but are no one's neighbours.
-    """
-    directed = neighbor_matrix(walk.neighbors, np.ones(walk.neighbors.shape))
-    piece = csgraph.connected_components(directed, connection="strong")[1]
-    last = {-1: np.bincount(piece[walk.start]).argmax()}
-    for branch, cells in enumerate(on):
-        latest = cells[np.argsort(walk.clock[cells])[-walk.neighbors.shape[1] :]]
-        last[branch] = np.bincount(piece[latest]).argmax() if len(cells) else last[-1]
-    return np.array([last[branch] != last[parent] for branch, parent in enumerate(tree.parents)])
+def _gaps(
+    piece: np.ndarray, start: np.ndarray, latest: list[np.ndarray], parents: np.ndarray
+) -> np.ndarray:
+    """Whether each branch's `latest` cells lie in another piece than its parent's, or the root."""
+    last = {-1: np.bincount(piece[start]).argmax()}
+    for branch, cells in enumerate(latest):
+        last[branch] = np.bincount(piece[cells]).argmax() if len(cells) else last[parents[branch]]
+    return np.array([last[branch] != last[parent] for branch, parent in enumerate(parents)])

@@ -26,10 +26,13 @@ _FINER = np.linspace(1, 1.5, 5)  # the trees' sizes, relative to `count_nodes`
 
 
 def order_cells(
-    points: np.ndarray, members: list[np.ndarray], is_root: np.ndarray, seed: int
+    points: np.ndarray, members: list[np.ndarray], roots: np.ndarray, seed: int
 ) -> tuple[np.ndarray, int]:
-    """Pseudotime from 0 to 1, and the root at which it starts in the group's largest part."""
-    roots = _typical(points, is_root)
+    """Pseudotime from 0 to 1, and the cell at which it starts in the roots' largest part.
+
+    `roots` numbers the cells of each root group from 0, and has -1 for the others.
+    """
+    typical = typical_roots(points, roots)
     nodes = count_nodes(points, np.random.default_rng(seed))
     views = members * -(-_VIEWS // len(members))
     views += [points] * _VIEWS  # together the members misplace fewer stages than any does alone
@@ -39,13 +42,13 @@ def order_cells(
         return [span(views[view], centres) for centres in place_nodes(views[view], sizes, rng)]
 
     trees = list(chain.from_iterable(parallel(grow, range(len(views)), "Growing trees")))
-    starts = _starts(trees, roots) if len(roots) > 1 else roots
+    starts = _starts(trees, typical, roots[typical]) if len(typical) > 1 else typical
     along = _averaged(tree.distances(starts).min(axis=0) for tree in trees)
     return _rescaled(along, cdist(points[starts], points).min(axis=0)), int(starts[0])
 
 
-def _starts(trees: list[Backbone], roots: np.ndarray) -> np.ndarray:
-    """In each part of the root group, largest first, the root that is farthest from all cells.
+def _starts(trees: list[Backbone], roots: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """In each part of the roots, largest first, the root that is farthest from all cells.
 
     Batches split a group into parts. From a single start, all the other parts would come late.
     """
@@ -54,7 +57,9 @@ def _starts(trees: list[Backbone], roots: np.ndarray) -> np.ndarray:
     among, remoteness = table[:, : len(roots)], table[:, len(roots) :].mean(axis=1)
     part = csgraph.connected_components(among <= _GAP * remoteness.min(), directed=False)[1]
     sizes = np.bincount(part)
-    kept = np.argsort(-sizes, kind="stable")[: max(1, (sizes >= _LEAST_PART).sum())]
+    counts = sizes >= _LEAST_PART
+    counts[[np.bincount(part[groups == group]).argmax() for group in np.unique(groups)]] = True
+    kept = np.flatnonzero(counts)[np.argsort(-sizes[counts], kind="stable")]
     return roots[np.where(part == kept[:, None], remoteness, -1).argmax(axis=1)]
 
 
@@ -87,8 +92,11 @@ def count_nodes(points: np.ndarray, rng: np.random.Generator) -> int:
     return nodes
 
 
-def _typical(points: np.ndarray, is_root: np.ndarray) -> np.ndarray:
-    """The half of the roots with most roots around them. The others may be mislabelled."""
-    roots = np.flatnonzero(is_root)[:ROOTS]
-    company = is_root[nearest(points, _COMPANY, points[roots])[0]].sum(axis=1)
-    return roots[company >= np.median(company)]
+def typical_roots(points: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """Of each root group, the half with most of it around them. The others may be mislabelled."""
+    found = []
+    for group in np.unique(roots[roots >= 0]):
+        cells = np.flatnonzero(roots == group)[:ROOTS]
+        company = (roots[nearest(points, _COMPANY, points[cells])[0]] == group).sum(axis=1)
+        found.append(cells[company >= np.median(company)])
+    return np.concatenate(found)

@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from ..expression.gene_stats import GroupStats
 from ..expression.markers import VARIANCE_FLOOR, marker_scores, others
+from ..neighbors.graph import group_means
 
 _STRETCHES = 60  # into which pseudotime is cut
 POINTS = 50  # of a curve
@@ -14,6 +15,9 @@ _BANDWIDTH = 1 / 20  # of the Gaussian smoother, as a share of the lineage's spa
 # Sum of squares that a curve must explain, in units of the variance around it. The smoother has
 # about 10 degrees of freedom, with which chance alone gets this far in 1 gene of 200,000.
 _CHANCE = 43
+# A branch that several lineages share speaks only for those that its cells may well take. A rare
+# fate hangs on whichever cells are most like it, such as B cells on dividing myeloid progenitors.
+_LEAST_CHANCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,32 @@ class Stretches:
         means = np.bincount(codes[known], times[known]) / np.bincount(codes[known])
         return cls(codes, used // _STRETCHES, means)
 
+    def on_lineages(self, paths: np.ndarray, chances: np.ndarray | None) -> np.ndarray:
+        """Lineages by stretches: those of the trunk, of its own branch, and likely ones between.
+
+        `paths` is lineages by branches, and `chances` cells by lineages.
+        """
+        on = paths[:, self.branch]
+        if chances is None:
+            return on
+        known = self.codes >= 0
+        likely = group_means(chances[known], self.codes[known]).T >= _LEAST_CHANCE
+        last = paths.shape[1] - 1 - paths[:, ::-1].argmax(axis=1)
+        return on & (likely | (self.branch == 0) | (self.branch == last[:, None]))
+
 
 @dataclass(frozen=True)
 class Trend:
     times: np.ndarray
     curves: np.ndarray  # genes by `times`
     scores: np.ndarray
+    seen: np.ndarray  # whether any cells lie near each of the `times`
+
+    @property
+    def changes(self) -> np.ndarray:
+        """From each curve's start to its value farthest from that: below 0 if the gene falls."""
+        moved = self.curves - self.curves[:, :1]
+        return moved[np.arange(len(moved)), abs(moved).argmax(axis=1)]
 
 
 def along(stats: GroupStats, time: np.ndarray, on: np.ndarray) -> Trend:
@@ -47,17 +71,18 @@ def along(stats: GroupStats, time: np.ndarray, on: np.ndarray) -> Trend:
     what chance would explain. It is 0 for a gene that does no better than chance.
     """
     sizes, means, time = stats.sizes[on], stats.mean[on], time[on]
-    grid = np.linspace(time.min(), time.max(), POINTS)
+    grid, bandwidth = np.linspace(time.min(), time.max(), POINTS), _BANDWIDTH * np.ptp(time) or 1
 
     def smooth(at: np.ndarray) -> np.ndarray:
-        apart = (at[:, None] - time) / (_BANDWIDTH * np.ptp(time) or 1)
+        apart = (at[:, None] - time) / bandwidth
         return softmax(np.log(sizes) - apart**2 / 2, axis=1).astype(np.float32) @ means
 
     weights, curves = (sizes / sizes.sum()).astype(np.float32), smooth(grid).T
     noise = weights @ (stats.variance[on] + np.square(means - smooth(time))) + VARIANCE_FLOOR
     total = weights @ (stats.variance[on] + np.square(means - weights @ means)) + VARIANCE_FLOOR
     explained = (total - noise * (1 + _CHANCE / sizes.sum())).clip(0) / total
-    return Trend(grid, curves, np.ptp(curves, axis=1) * np.sqrt(explained))
+    seen = abs(grid[:, None] - time).min(axis=1) <= bandwidth
+    return Trend(grid, curves, np.ptp(curves, axis=1) * np.sqrt(explained), seen)
 
 
 def between(

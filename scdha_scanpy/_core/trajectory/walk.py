@@ -11,12 +11,12 @@ from scipy.sparse.linalg import splu
 from ..neighbors.graph import shared_neighbors
 from ..neighbors.search import nearest
 
-_LEAST_NEIGHBORS = 10  # with fewer, the cells of one embryo or plate close up into an island
+LEAST_NEIGHBORS = 10  # with fewer, the cells of one embryo or plate close up into an island
 _TIME_SPREAD = 0.75  # of pseudotime as one more coordinate, where the embedding's spread is 1
 _SURVIVAL = 0.9  # of a step, for the clock's walker: the clock then rises by about 0.45 a step
-# A step's odds grow by exp(drift x the clock's rise): here, 2 to 1 for a usual step forward.
-# With much more, the latest end state would draw walkers out of its sisters' branches.
-_FATE_DRIFT = 1.5
+# A step's odds grow by exp(drift x the clock's rise). The clock rises through a bottleneck by the
+# log of its narrowness, so with more than 1, a group would draw more the fewer cells lead to it.
+_FATE_DRIFT = 1
 _PATIENCE = 10  # lengths of the trajectory, after which a walker that is stuck gives up
 
 
@@ -54,11 +54,18 @@ class Walk:
         return factors.solve(targets).clip(np.finfo(float).tiny)
 
 
-def forward_walk(points: np.ndarray, times: np.ndarray, is_root: np.ndarray) -> Walk:
+def count_neighbors(n_cells: int) -> int:
+    return max(LEAST_NEIGHBORS, int(np.sqrt(n_cells) / 2))
+
+
+def forward_walk(
+    points: np.ndarray, times: np.ndarray, is_root: np.ndarray, width: int | None = None
+) -> Walk:
+    """`width` is the number of each cell's neighbours."""
     # On the sphere that an embedding lies on, the last stage can curve back towards the first.
     # With pseudotime as a coordinate such cells part, while the parallel tracks of batches meet.
     timed = np.column_stack([points, _TIME_SPREAD * times / (times.std() or 1)]).astype(np.float32)
-    neighbors = nearest(timed, max(_LEAST_NEIGHBORS, int(np.sqrt(len(points)) / 2)))[0]
+    neighbors = nearest(timed, width or count_neighbors(len(points)))[0]
     # Squared, so that the edges which doublets and poor cells lay between lineages carry little.
     graph = _bridged(shared_neighbors(neighbors).astype(float).power(2), timed, neighbors.shape[1])
     start = state_of(is_root, graph)
