@@ -20,11 +20,13 @@ def report(
     title: str = "Single-cell analysis",
     color: str | Sequence[str] | None = None,
     gene_symbols: str | None = None,
+    genes: str | Sequence[str] | None = None,
 ) -> Path:
     """Write the results in `adata` as one HTML file that opens in a browser, offline.
 
-    It shows whichever of the map, clusters, names, tree, markers, labels and pseudotime are
-    there, and refuses results that no longer belong to the cells. `adata` is not changed.
+    It shows whichever results are there, and refuses those that no longer belong to the cells.
+    `adata` is not changed. Unless `genes` limits it, the file holds the expression of every gene
+    in the cells that it draws, so share it as you would share the data.
 
     Parameters
     ----------
@@ -35,10 +37,13 @@ def report(
     title
         The heading of the page.
     color
-        More columns of `obs`, or genes, to colour the map by.
+        More columns of `obs`, or genes, to colour the map by. It can be split by those of groups.
     gene_symbols
         Column of `var` with the names to show for the genes. By default, Ensembl IDs give way to
         a column such as `"gene_symbols"` or `"feature_name"`.
+    genes
+        The genes whose expression the file holds, beside those in `color`: by default all;
+        `"markers"` for those that its tables name; or a list, which may be empty.
 
     Returns
     -------
@@ -59,6 +64,7 @@ def report(
     require_rows(adata)
     check_path(path)
     with one_thread():
-        contents = gather(adata, [] if color is None else as_names(color), gene_symbols)
-    write(path, render(title, contents))
+        contents = gather(adata, [] if color is None else as_names(color), gene_symbols, genes)
+        page = render(title, contents)
+    write(path, page)
     return path

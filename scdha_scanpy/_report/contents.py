@@ -1,109 +1,123 @@
-"""Everything that the page's template shows, gathered from an AnnData."""
+"""Everything that the page shows, gathered from an AnnData."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from markupsafe import Markup
 
 from .._results import keys as _keys
-from . import methods
-from .cell_map import drawn_rows, find_map, map_data
-from .columns import BATCH, Columns, Labels, Numbers, batch_keys, read_columns
-from .expression import DEPTH, DETECTED, read_expression
-from .genes import by_importance, gene_tables, name_evidence, read_symbols, unknown_types
-from .groups import Table, group_table
-from .results import ANNOTATE, CLASSIFY, CLUSTER, MARKERS, PSEUDOTIME, Result, Results, read_results
-from .tree import draw_tree
+from .._results.embedding import as_names
+from ..pl._figure import MISSING_COLOR
+from . import cell_map
+from .analysis import Analysis
+from .blocks import Piece, Section, Table
+from .columns import BATCH, Labels, Numbers, read_columns
+from .corrections import correction_data
+from .expression import DEPTH, DETECTED, Expression, read_expression
+from .genes import read_gene_names
+from .packing import SHADES
+from .parts import cut_into_parts
+from .results import read_results
+from .sections import conditions, groups, labels, lineages, markers, methods, names, quality, tree
+
+_MARKERS = "markers"  # as `genes`
 
 
-def gather(adata: AnnData, color: Sequence[str], gene_symbols: str | None) -> dict[str, Any]:
-    found = read_results(adata)
+@dataclass(frozen=True)
+class Contents:
+    tiles: dict[str, float]
+    notes: list[str]
+    sections: list[Section]
+    plain: Callable[[Table], Markup]
+    data: dict[str, Any]  # for page/scripts/data.js
+    expression: Expression
+
+
+def gather(
+    adata: AnnData,
+    color: Sequence[str],
+    gene_symbols: str | None,
+    genes: str | Sequence[str] | None,
+) -> Contents:
+    found, known = read_results(adata), read_gene_names(adata, gene_symbols)
     columns = read_columns(adata, found, [name for name in color if name in adata.obs.columns])
-    clustering = found.first(CLUSTER)
-    tree = clustering and draw_tree(adata, clustering, columns, found)
-    tables, evidence = gene_tables(columns, found), name_evidence(adata, columns, found)
+    analysis = Analysis(adata, found, columns, known)
+    not_columns = [name for name in color if name not in adata.obs.columns]
+    asked = known.require(not_columns, "neither a column of adata.obs nor a gene", [*adata.obs])
+    wanted: list[str] | None = None if genes is None else []
+    if isinstance(genes, str) and genes == _MARKERS:
+        wanted = [gene for table in _tables(_results(analysis)) for gene in table.genes]
+    elif genes is not None:
+        asked += known.require(as_names(genes) if len(genes) else [], "not a gene of the data")
 
-    named = [gene for part in evidence for row in part["rows"] for gene in row["genes"]]
-    named += (
-        [g for split in tree.splits[::-1] for s in split.sides for g in s.genes] if tree else []
-    )
-    labelled = [result for result in found.of(CLASSIFY) if result.key in columns]
-    unknown = [row for result in labelled for row in unknown_types(result, columns, found)]
-    named += [gene for row in unknown for gene in row["higher"] + row["lower"]]
-    symbols = read_symbols(adata, gene_symbols)
-    by_symbol = {symbol: gene for gene, symbol in reversed(symbols.items())}
-    asked = [by_symbol.get(name, name) for name in color if name not in adata.obs.columns]
-    layout = find_map(adata, found)
-    rows = drawn_rows(adata.n_obs, columns) if layout else np.arange(0)
-    expression = read_expression(adata, found, asked, by_importance(tables, named), rows)
+    layout, strata = cell_map.find_map(adata, found), cell_map.strata(adata.n_obs, columns)
+    rows = cell_map.drawn_rows(strata) if layout else np.arange(0)
+    parts = cut_into_parts(adata.n_obs, columns, analysis.naming.keys if analysis.naming else [])
+    expression = read_expression(adata, found, known, asked, wanted, parts, rows, strata[rows])
     columns |= expression.columns
-    data = layout and map_data(layout[0], rows, columns, expression, symbols)
-    n_drawn = len(data["genes"]) if data else 0
 
-    facts = methods.input_facts(adata, found)
-    if keys := batch_keys(adata, found):
-        facts["Batches"] = ", ".join(keys)
-    if expression.problem:
-        facts["Not in this report"] = f"Depth and gene expression. {expression.problem}"
-    main = _main_grouping(columns, found)
-    return {
+    top = {"kind": layout and layout[1], "n_drawn": len(rows), "n_cells": adata.n_obs}
+    sections = [Section("map", "Map" if layout else "Genes", [Piece("map.html", top)])]
+    sections = [*sections[: bool(layout or expression.genes)], *_results(analysis, expression)]
+    sections += [methods.input_section(analysis, expression), methods.section(analysis)]
+    data = {
         "n_cells": adata.n_obs,
-        "tiles": _tiles(adata, main, columns, found),
-        "notes": methods.notes(found),
-        "map": layout and {"data": data, "kind": layout[1], "n_cells": len(rows)},
-        "on_map": {gene: i for i, gene in enumerate(expression.genes[:n_drawn])},
-        "symbols": symbols,
-        "clusters": main and _confident(main, columns, found),
-        "evidence": evidence,
-        "tree": tree,
-        "gene_tables": tables,
-        "labels": [_labels(r, columns, found) for r in labelled],
-        "pseudotimes": [_pseudotime(r, columns, found) for r in found.of(PSEUDOTIME)],
-        "facts": facts,
-        "paragraph": methods.paragraph(adata, found),
-        "parameters": methods.parameters(found),
+        "map": layout and cell_map.places(layout[0][rows]),
+        "layers": [cell_map.layer(key, column, rows) for key, column in columns.items()],
+        "proteins": {},
+        "shades": SHADES,
+        "missing": MISSING_COLOR,
+        "parts": {
+            "sizes": parts.sizes.tolist(),
+            "groups": [[key, codes.tolist()] for key, codes in parts.groups.items()],
+        },
+        "naming": correction_data(analysis),
+        "flags": [[group, list(flags.items())] for group, flags in analysis.flags.items()],
+        "tables": [table.data() for table in _tables(sections)],
     }
+    numbered = [name for column in columns.groupings.values() for name in column.names]
+    types = groups.type_names(analysis)
+
+    def plain(table: Table) -> Markup:
+        return table.plain(numbered.__getitem__, types.get, known.symbol)
+
+    return Contents(_tiles(analysis), methods.notes(found), sections, plain, data, expression)
 
 
-def _main_grouping(columns: Columns, found: Results) -> str | None:
-    """Our clusters, or else the groups that were named or given markers."""
-    keys = [result.key for result in found.of(CLUSTER)]
-    keys += [str(result.params["groupby"]) for result in found.of(ANNOTATE) + found.of(MARKERS)]
-    return next((key for key in keys if key in columns), None)
+def _results(analysis: Analysis, expression: Expression | None = None) -> list[Section]:
+    """The sections of the results that there are."""
+    several = any(len(c.names) > 1 and c.named for c in analysis.columns.groupings.values())
+    comparable = several and expression is not None and len(expression.genes) > 0
+    sections = [
+        groups.section(analysis),
+        names.section(analysis),
+        labels.section(analysis),
+        conditions.section(analysis),
+        lineages.section(analysis),
+        markers.section(analysis),
+        Section("versus", "Two groups side by side", [Piece("versus.html")] * comparable),
+        tree.section(analysis),
+        quality.section(analysis),
+    ]
+    return [section for section in sections if section.blocks]
 
 
-def _confident(key: str, columns: Columns, found: Results) -> Table:
-    return group_table(key, {_keys.confidence(key): "Mean confidence"}, columns, found)
+def _tables(sections: list[Section]) -> list[Table]:
+    return [block for section in sections for block in section.blocks if isinstance(block, Table)]
 
 
-def _tiles(adata: AnnData, main: str | None, columns: Columns, found: Results) -> dict[str, float]:
-    tiles: dict[str, float] = {"cells": adata.n_obs, "genes": adata.n_vars}
-    if adata.raw is not None:
-        tiles["genes"] = max(adata.n_vars, adata.raw.shape[1])
+def _tiles(analysis: Analysis) -> dict[str, float]:
+    columns, main = analysis.columns, analysis.main
+    tiles: dict[str, float] = {"cells": analysis.adata.n_obs, "genes": len(analysis.genes.known)}
     counted = {main: "clusters", _keys.fine(main or ""): "subtypes", BATCH: "batches"}
     for key, words in counted.items():
         if isinstance(column := columns.get(key or ""), Labels) and len(column.names) > 1:
             tiles[words] = len(column.names)
     for key, words in {DEPTH: "counts per cell", DETECTED: "genes per cell"}.items():
-        if isinstance(column := columns.get(key), Numbers):
+        if isinstance(column := columns.get(key), Numbers) and np.isfinite(column.values).any():
             tiles[f"{words} (median)"] = pd.Series(column.values).median()
     return tiles
-
-
-def _labels(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
-    novel = columns.get(_keys.novel(result.key))
-    flagged = dict(zip(novel.names, novel.sizes, strict=True)) if isinstance(novel, Labels) else {}
-    return {
-        "table": _confident(result.key, columns, found),
-        "novel": flagged.get("True", 0),
-        "unknown": unknown_types(result, columns, found),
-    }
-
-
-def _pseudotime(result: Result, columns: Columns, found: Results) -> dict[str, Any]:
-    key, tree = _keys.branch(result.key), pd.DataFrame(result.record["tree"])
-    tree["origin"] = [tree["branch"][parent] if parent >= 0 else "" for parent in tree["parent"]]
-    table = key in columns and group_table(key, {result.key: "Mean pseudotime"}, columns, found)
-    return {"layer": list(columns).index(result.key), "table": table, "tree": tree}

@@ -2,17 +2,27 @@
 
 import base64
 import hashlib
-import math
+import json
 import tempfile
 from datetime import date
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from .. import __version__
+from .contents import Contents
+from .gene_data import MAX_BYTES, gene_data
 
-_SCRIPTS = ("tables.js", "map.js")
+# They share one scope, and each uses only those before it until the reader acts.
+_SCRIPTS = (
+    *("data", "save", "names", "genes", "cells", "tables", "map_draw", "map", "map_gestures"),
+    *("map_figure", "gene_box", "versus", "tree", "corrections"),
+)
+_STYLES = ("page", "map", "tables", "tree", "phone", "print")
+_TAG_BYTES = 100  # of the element around the genes' data
 _SIGNATURE = b'<meta name="generator" content="scdha_scanpy'
 _HEAD_BYTES = 1_000  # the signature lies within these
 
@@ -37,26 +47,42 @@ def _is_replaceable(path: Path) -> bool:
     return not head or _SIGNATURE in head
 
 
-def render(title: str, contents: dict[str, Any]) -> str:
-    loader = jinja2.PackageLoader(__package__, "page")
-    pages = jinja2.Environment(
-        loader=loader,
+def render(title: str, contents: Contents) -> str:
+    """The page. Expression comes last, and gets the room that the rest has left."""
+    pages = _templates()
+    # Browsers turn CRLF into LF before they hash a script, and so does `read_text`.
+    script = "".join(_source(f"scripts/{name}.js") for name in _SCRIPTS)
+    script = f'(async () => {{\n"use strict";\n{script}}})();'
+    # The page's policy lets the browser run this script alone, and fetch nothing.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    fixed = {"script_hash": script_hash, "version": __version__, "day": date.today()}
+    fixed["style"] = "".join(_source(f"styles/{name}.css") for name in _STYLES)
+    page = pages.get_template("report.html").render(vars(contents), title=title, **fixed)
+    page += _data_tag("report-data", contents.data)
+    end = f"<script>{script}</script>\n</body>\n</html>\n"
+    room = MAX_BYTES - len(page.encode()) - len(end.encode()) - _TAG_BYTES
+    return page + _data_tag("gene-data", gene_data(contents.expression, room)) + end
+
+
+def _source(name: str) -> str:
+    return (files(__package__) / "page" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FunctionLoader(_source),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["number"] = _number
-    script = "".join(loader.get_source(pages, name)[0] for name in _SCRIPTS)
-    # The page's policy lets the browser run this script alone, and fetch nothing.
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    fixed = {"script": script, "script_hash": script_hash, "version": __version__}
-    template = pages.get_template("report.html")
-    return template.render(contents, title=title, day=date.today(), **fixed)
 
 
-def _number(value: float, style: str = ",.0f") -> str:
-    return format(value, style) if math.isfinite(value) else "NA"
+def _data_tag(name: str, data: dict[str, Any]) -> str:
+    # With no "<" in it, no text of the user's can end the element.
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return f'\n<script type="application/json" id="{name}">{text}</script>\n'
 
 
 def write(path: Path, page: str) -> None:

@@ -1,6 +1,6 @@
-"""One pass over the matrix: every cell's depth, and a few genes in the cells that are drawn."""
+"""One pass over the matrix: each cell's depth, each gene's sums in each part, and some cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,67 +10,138 @@ from anndata import AnnData
 from anndata.utils import make_index_unique
 from scipy import sparse
 
-from .._core.expression.gene_stats import log_values
-from .._core.expression.normalize import Scaling
-from .._input.fields import read_column, suggest
-from .._input.source import gene_names
+from .._core.compute.sampling import sample_rows
+from .._core.compute.stacking import csr, stack_rows
+from .._core.expression.gene_stats import GroupStats, Sums, add_up, block_sums, log_values
+from .._core.expression.normalize import Scaling, reduce_rows, take_columns
+from .._input.fields import read_column
+from .._input.source import Source, gene_names
 from .._results.expression import open_expression
 from .columns import Numbers
+from .genes import GeneNames
+from .parts import Parts
 from .results import CLASSIFY, EMBED, MARKERS, PROJECT, Results
 
 DEPTH, DETECTED = "/depth", "/detected"
-_MAX_GENES = 1_000  # bounds the memory for the drawn cells' values
 _DEPTH_COLUMNS = ("total_counts", "n_counts")  # where Scanpy's QC leaves the depth
+_MAX_VALUES = 20_000_000  # of single cells; a value takes over a byte, so more never fit the file
+_MAX_SUMS = 2**25  # parts times genes, at 12 bytes each
 
 
 @dataclass(frozen=True)
 class Expression:
-    columns: dict[str, Numbers] = field(default_factory=dict)
-    genes: Sequence[str] = ()
-    values: sparse.csc_array | None = None  # the drawn cells by `genes`
+    names: GeneNames
+    limited: bool = False  # whether the analyst chose the genes
     problem: str = ""  # why the matrix could not be read
+    as_given: bool = False  # whether the values were taken as they are, rather than as logs
+    columns: dict[str, Numbers] = field(default_factory=dict)
+    genes: Sequence[str] = ()  # those that were read
+    stats: GroupStats | None = None  # of `genes` in pools, each of which is one or more parts
+    pools: np.ndarray | None = None  # each part's row of `stats`
+    values: sparse.csr_array | None = None  # some of the map's cells by `genes`
+    cells: np.ndarray | None = None  # their ascending positions on the map
+    strata: np.ndarray | None = None  # their groups, for a smaller sample
 
 
 def read_expression(
-    adata: AnnData, found: Results, asked: Sequence[str], markers: Sequence[str], rows: np.ndarray
+    adata: AnnData,
+    found: Results,
+    names: GeneNames,
+    asked: Sequence[str],
+    wanted: Sequence[str] | None,
+    parts: Parts,
+    rows: np.ndarray,
+    strata: np.ndarray,
 ) -> Expression:
-    """For the ascending `rows`: the genes `asked` for, then the `markers` that the matrix has."""
+    """Of the genes `asked` for by name, and of the `wanted` ones or else all.
+
+    `rows` are the map's cells, ascending, and `strata` their groups.
+    """
     readers = [result for tool in (MARKERS, EMBED, CLASSIFY, PROJECT) for result in found.of(tool)]
     params = readers[0].params if readers else {}
     transform = str(params.get("transform", "auto")).replace("paper", "auto")
     try:
         layer, use_raw = params.get("layer"), bool(params.get("use_raw")) or None
         source = open_expression(adata, layer, use_raw, transform, asked=asked, quiet=True)
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError):
         # A saved reference has no matrix, and its results are still worth showing.
         if asked:
             raise
-        return Expression(problem=str(error.args[0]))
-    names = make_index_unique(pd.Index(gene_names(source.var)))
-    for name in pd.Index(asked).difference(names):
-        near = suggest(name, [*adata.obs.columns, *names])
-        raise KeyError(f"{name!r} is neither a column of adata.obs nor a gene. {near}")
-    wanted = names.get_indexer(list(dict.fromkeys([*asked, *markers])))
-    wanted = wanted[wanted >= 0][:_MAX_GENES]
+        return Expression(names, problem="The matrix that was analysed is not with the results.")
+    genes = make_index_unique(pd.Index(gene_names(source.var), dtype=object))
+    read = np.sort(source.cells.read.columns)
+    if wanted is not None:
+        read = read[genes[read].isin([*asked, *wanted])]
+    sample = source.cells.sample
+    per_cell = np.bincount(sample.indices, minlength=len(genes))[read].sum() / sample.shape[0]
+    cells = sample_rows(strata, int(_MAX_VALUES / max(1, per_cell)))
+    pools = _pools(parts, len(read))
+    taken = None if len(read) == len(genes) else read
+    pooled = pools[parts.of_cell].astype(np.int32)
+    work = partial(_scan, source.cells.read.scaling, taken, rows[cells], pooled, pools.max() + 1)
+    totals, blocks = np.empty((2, adata.n_obs), np.float32), {}
 
-    totals, parts = np.empty((2, adata.n_obs), np.float32), {}
-    work = partial(_scan, source.cells.read.scaling, rows, wanted)
-    for span, (sums, values) in source.matrix.map(work, "Reading genes"):
-        totals[:, span], parts[span.start] = sums, values
-    columns = {DETECTED: Numbers("Genes detected", totals[1], "Genes above 0 in the cell.", "log")}
-    stored = [key for key in _DEPTH_COLUMNS if key in adata.obs.columns]
-    if source.params["unit"] == "counts":
-        columns = {DEPTH: Numbers("Depth", totals[0], "Counts in the cell.", "log"), **columns}
-    elif stored:
-        depth = pd.to_numeric(read_column(adata, stored[0]), errors="coerce").to_numpy(float)
-        columns = {DEPTH: Numbers("Depth", depth, f"From {stored[0]}.", "log"), **columns}
-    values = sparse.vstack([parts[start] for start in sorted(parts)], format="csc")
-    return Expression(columns, list(names[wanted]), values)
+    def sums() -> Iterator[Sums]:
+        for span, (depths, values, part) in source.matrix.map(work, "Reading genes"):
+            totals[:, span], blocks[span.start] = depths, values
+            yield part
+
+    stats = add_up(sums())
+    return Expression(
+        names,
+        limited=wanted is not None,
+        as_given=source.params["unit"] == "none",
+        columns=_depths(adata, source, *totals),
+        genes=genes[read].tolist(),
+        stats=stats,
+        pools=pools,
+        values=stack_rows((blocks.pop(start) for start in sorted(blocks)), len(cells)),
+        cells=cells,
+        strata=strata[cells],
+    )
+
+
+def _pools(parts: Parts, n_genes: int) -> np.ndarray:
+    """Each part alone, or where that is too much, joined across the last groupings."""
+    groups = list(parts.groups.values())
+    while groups:
+        pools = np.unique(groups, axis=1, return_inverse=True)[1].ravel()
+        if (pools.max() + 1) * n_genes <= _MAX_SUMS:
+            return pools
+        groups.pop()
+    return np.zeros(len(parts.sizes), np.intp)
 
 
 def _scan(
-    scaling: Scaling, rows: np.ndarray, genes: np.ndarray, block: sparse.csr_array, span: slice
-) -> tuple[np.ndarray, sparse.csr_array]:
-    drawn = block[rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start]
-    sums = np.stack([block.sum(axis=1), (block > 0).sum(axis=1)])
-    return sums, log_values(drawn, scaling)[:, genes]
+    scaling: Scaling,
+    genes: np.ndarray | None,
+    rows: np.ndarray,
+    pools: np.ndarray,
+    n_pools: int,
+    block: sparse.csr_array,
+    span: slice,
+) -> tuple[np.ndarray, sparse.csr_array, Sums]:
+    depths = [
+        reduce_rows(np.add, v, block.indptr, dtype=float) for v in (block.data, block.data > 0)
+    ]
+    logs = log_values(block, scaling)
+    logs = logs if genes is None else take_columns(logs, genes)
+    if logs.nnz and logs.data.min() <= 0:
+        logs = csr(logs.data.clip(0), logs.indices.copy(), logs.indptr.copy(), logs.shape[1])
+        logs.eliminate_zeros()
+    kept = rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start
+    values = logs if len(kept) == logs.shape[0] else logs[kept]
+    return np.array(depths), values, block_sums(logs, pools[span], n_pools)
+
+
+def _depths(
+    adata: AnnData, source: Source, totals: np.ndarray, detected: np.ndarray
+) -> dict[str, Numbers]:
+    columns = {}
+    if source.params["unit"] == "counts":
+        columns[DEPTH] = Numbers("Depth", totals, "Counts in the cell.", "log")
+    elif stored := [key for key in _DEPTH_COLUMNS if key in adata.obs.columns]:
+        depth = pd.to_numeric(read_column(adata, stored[0]), errors="coerce").to_numpy(float)
+        columns[DEPTH] = Numbers("Depth", depth, f"From {stored[0]}.", "log")
+    columns[DETECTED] = Numbers("Genes detected", detected, "Genes above 0 in the cell.", "log")
+    return columns

@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from .._input.fields import has_field
 from .._results import keys as _keys
+from .._results.comparison import read_comparison
 from .._results.markers import read_markers
 from .._results.names import read_names
 from .._results.provenance import current, results
@@ -16,6 +17,7 @@ from .._results.tool import Result
 EMBED, CLUSTER, LAYOUT = "tl.dha_embed", "tl.dha_cluster", "tl.dha_layout"
 MARKERS, ANNOTATE = "tl.dha_markers", "tl.dha_annotate"
 CLASSIFY, PROJECT = "tl.dha_classify", "tl.dha_project"
+QUALITY, COMPARE = "pp.dha_quality", "tl.dha_compare"
 PSEUDOTIME, TRENDS = "tl.dha_pseudotime", "tl.dha_trends"
 
 # `anndata.concat` keeps these and drops their records, and the samples' values do not compare.
@@ -24,6 +26,8 @@ _NEED_RECORDS = {
     LAYOUT: f"obsm/{_keys.obsm(_keys.LAYOUT)}",
     PSEUDOTIME: f"obs/{_keys.PSEUDOTIME}",
 }
+# These follow groups that were renamed since.
+_READERS = {MARKERS: read_markers, ANNOTATE: read_names, COMPARE: read_comparison}
 
 
 class Results(list[Result]):
@@ -38,20 +42,30 @@ class Results(list[Result]):
 
 
 def read_results(adata: AnnData) -> Results:
-    """Every result that the report shows. A stale one raises an error that says what to rerun."""
-    known = results(adata)
-    for tool, field in _NEED_RECORDS.items():
-        if has_field(adata, field) and TOOLS[tool].key not in known:
-            current(adata, TOOLS[tool].key, tool)
-    found = Results()
+    """Every result that the report shows. Stale ones raise one error that says what to rerun."""
+    known, wanted = results(adata), []
     for tool, entry in TOOLS.items():
         if entry.sentence is None:
             continue
+        if tool in _NEED_RECORDS and has_field(adata, _NEED_RECORDS[tool]):
+            wanted += [(entry, entry.key)] * (entry.key not in known)
         names = [name for name, by in known.items() if (by["tool"], by["key"]) == (tool, name)]
         for name in sorted(names, key=lambda name: (name != entry.key, name)):
             result = known[name].get("result")
             if result is None or has_field(adata, result):  # else the user has deleted it
-                found.append(Result(entry, name, known[name]["version"], _read(adata, name, tool)))
+                wanted.append((entry, name))
+    found, stale = Results(), []
+    for entry, name in wanted:
+        try:
+            record = _read(adata, name, entry.name)
+        except ValueError as error:
+            stale.append(str(error))
+        else:
+            found.append(Result(entry, name, known[name]["version"], record))
+    if len(stale) > 1:
+        raise ValueError("\n- ".join([f"{len(stale)} results are out of date:", *stale]))
+    if stale:
+        raise ValueError(stale[0])
     if not found:
         raise ValueError(
             "The AnnData holds no embedding, clusters, markers or labels. Run `tl.dha_embed`, "
@@ -61,6 +75,4 @@ def read_results(adata: AnnData) -> Results:
 
 
 def _read(adata: AnnData, name: str, tool: str) -> Mapping[str, Any]:
-    if tool == MARKERS:
-        return read_markers(adata, name)
-    return read_names(adata, name) if tool == ANNOTATE else current(adata, name, tool)
+    return _READERS[tool](adata, name) if tool in _READERS else current(adata, name, tool)

@@ -5,11 +5,21 @@ from importlib.metadata import version
 
 from anndata import AnnData
 
-from .. import __version__
-from .._results.tools.words import UNITS, text
-from . import results as tools
-from .results import Results
+from ... import __version__
+from ..._results.tools.words import UNITS, text
+from .. import results as tools
+from ..analysis import Analysis
+from ..blocks import Block, Facts, Piece, Section, Text
+from ..columns import batch_keys
+from ..expression import Expression
+from ..results import Results
 
+_PAPER = (
+    "Tran D, Nguyen H, Tran B, La Vecchia C, Luu HN, Nguyen T (2021). Fast and precise single-cell "
+    "data analysis using a hierarchical autoencoder. Nature Communications 12, 1029. "
+    "doi:10.1038/s41467-021-21312-2"
+)
+_OWN_NOTES = (tools.COMPARE, tools.PSEUDOTIME)  # these stand beside their results
 _LIBRARIES = ("anndata", "scanpy", "numpy", "scipy", "torch")
 _LEFT_OUT = {
     "empty_cells": "cells with no counts",
@@ -20,18 +30,43 @@ _LEFT_OUT = {
 
 def notes(found: Results) -> list[str]:
     """What the calls had to say about the input, without repeats."""
-    return list(dict.fromkeys(str(note) for r in found for note in r.params.get("notes", ())))
+    said = [(r.tool, str(note)) for r in found for note in r.params.get("notes", ())]
+    return list(dict.fromkeys(note for tool, note in said if tool not in _OWN_NOTES))
 
 
-def input_facts(adata: AnnData, found: Results) -> dict[str, str]:
+def input_section(analysis: Analysis, expression: Expression) -> Section:
+    facts = _input_facts(analysis.adata, analysis.found)
+    if keys := batch_keys(analysis.adata, analysis.found):
+        facts["Batches"] = ", ".join(keys)
+    if expression.problem:
+        facts["Not in this report"] = f"Depth and gene expression. {expression.problem}"
+    blocks: list[Block] = [Facts(facts)]
+    if not analysis.found.of(tools.QUALITY):
+        blocks.append(Text("Any quality control done before this analysis is not recorded here."))
+    return Section("input", "Input", [*blocks, Piece("disclosure.html")])
+
+
+def section(analysis: Analysis) -> Section:
+    blocks: list[Block] = [
+        Text(paragraph(analysis.adata, analysis.found), "paragraph"),
+        Text(_PAPER),
+        Text("Parameters and versions", "heading"),
+        Facts(_parameters(analysis.found)),
+    ]
+    return Section("methods", "Methods", blocks)
+
+
+def _input_facts(adata: AnnData, found: Results) -> dict[str, str]:
     facts = {"Cells": f"{adata.n_obs:,}", "Genes": f"{adata.n_vars:,}"}
     if adata.raw is not None:
-        facts["Genes"] += f", and {adata.raw.shape[1]:,} in .raw"
+        facts["Genes"] += f", and {adata.raw.shape[1]:,} in the raw matrix"
     reader = next((result for result in found if "unit" in result.params), None)
     if reader is not None:
-        params, matrix = reader.params, ".raw" if reader.params.get("use_raw") else "X"
+        params, matrix = reader.params, "The main matrix"
+        if params.get("use_raw"):
+            matrix = "The raw matrix"
         if params.get("layer") is not None:
-            matrix = f"the layer {params['layer']}"
+            matrix = f"The layer {params['layer']}"
         facts["Values"] = f"{matrix}, read as {UNITS.get(params['unit'], params['unit'])}"
     if embedding := found.first(tools.EMBED):
         facts["Genes in the model"] = f"{len(embedding.record['model']['genes']):,}"
@@ -49,14 +84,14 @@ def input_facts(adata: AnnData, found: Results) -> dict[str, str]:
 def paragraph(adata: AnnData, found: Results) -> str:
     versions = " and ".join(sorted({result.version for result in found}))
     opening = (
-        f"Cells were analysed with scdha_scanpy {versions}, an implementation of scDHA (Tran et "
-        "al., “Fast and precise single-cell data analysis using hierarchical autoencoder”)."
+        f"Cells were analysed with scdha_scanpy {versions}, which is based on scDHA (Tran et al., "
+        "2021)."
     )
     said = (r.entry.sentence(adata, r) for r in found if r.entry.sentence)
     return " ".join(dict.fromkeys([opening, *said]))
 
 
-def parameters(found: Results) -> dict[str, str]:
+def _parameters(found: Results) -> dict[str, str]:
     """Each call's recorded parameters, and the software that wrote the report."""
     calls = {}
     for result in found:

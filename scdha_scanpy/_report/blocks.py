@@ -1,0 +1,120 @@
+"""What a section is made of. page/scripts/tables.js draws the tables, searches and saves them."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup, escape
+
+_PLAIN_ROWS = 100  # of each table, for a preview that runs no scripts
+_DIGITS = 4  # significant ones, in the page's data and so in its CSV files
+
+
+@dataclass(frozen=True)
+class Column:
+    """`kind` is one of those in page/scripts/cells.js, which says what its values are."""
+
+    heading: str
+    kind: str
+    values: Sequence[Any]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+def texts(heading: str, values: Iterable[object], kind: str = "text", **options: Any) -> Column:
+    return Column(heading, kind, [v if isinstance(v, str) else "" for v in values], options)
+
+
+def numbers(heading: str, values: Any, kind: str = "number", **options: Any) -> Column:
+    """`options` may give the `decimals` to show. A missing value stays blank."""
+    values = np.asarray(values, float).tolist()
+    rounded = [
+        None if not math.isfinite(v) else int(v) if v.is_integer() else float(f"{v:.{_DIGITS}g}")
+        for v in values
+    ]
+    return Column(heading, kind, rounded, options)
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its CSV file
+    columns: list[Column]
+    # `parents`: each row's parent row, or -1. `top`: the rows of each menu's choice that are shown
+    # until the reader searches or chooses. `absent`: what to say of a gene that it lacks.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    kind = "table"
+
+    @property
+    def genes(self) -> list[str]:
+        alone = [c.values for c in self.columns if c.kind == "gene"]
+        lists = [genes for c in self.columns if c.kind == "genes" for genes in c.values]
+        return [gene for genes in (*alone, *lists) for gene in genes]
+
+    def data(self) -> dict[str, Any]:
+        columns = [
+            {"heading": c.heading, "kind": c.kind, "values": c.values, **c.options}
+            for c in self.columns
+        ]
+        return {"name": self.name, "columns": columns, **self.options}
+
+    def plain(
+        self,
+        group: Callable[[int], str],
+        cell_type: Callable[[int], str | None],
+        symbol: Callable[[str], str],
+    ) -> Markup:
+        """Its first rows as text alone."""
+
+        def name(value: int | str) -> str:
+            return value if isinstance(value, str) else group(value)
+
+        written: dict[str, Callable[[Any], str]] = {
+            **dict.fromkeys(("text", "words", "number", "pvalue"), str),
+            **dict.fromkeys(("group", "name"), name),
+            "type": lambda number: cell_type(number) or "",
+            "share": "{:.1%}".format,
+            "gene": symbol,
+            "genes": lambda genes: " ".join(map(symbol, genes)),
+            "flags": ", ".join,
+        }
+        shown = [column for column in self.columns if column.kind in written]
+        cells = [
+            ["" if v is None else escape(written[c.kind](v)) for v in c.values[:_PLAIN_ROWS]]
+            for c in shown
+        ]
+        head = "".join(f"<th>{escape(column.heading)}</th>" for column in shown)
+        rows = "".join(f"<tr><td>{'</td><td>'.join(r)}</td></tr>" for r in zip(*cells, strict=True))
+        return Markup(f"<table><tr>{head}</tr>{rows}</table>")
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    kind: str = "hint"  # or "heading", "paragraph", or "note" for what the reader must not miss
+    layer: str = ""  # a column that a link after the text shows on the map
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Mapping[str, str]
+    kind = "facts"
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A template of its own in page/, such as the map."""
+
+    template: str
+    values: Mapping[str, Any] = field(default_factory=dict)
+    kind = "piece"
+
+
+Block = Table | Text | Facts | Piece
+
+
+@dataclass(frozen=True)
+class Section:
+    id: str  # which is also its word in the menu
+    heading: str
+    blocks: list[Block]

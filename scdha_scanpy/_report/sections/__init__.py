@@ -1,0 +1,1 @@
+"""A module for each section of the page. A section with no blocks is left out."""

@@ -1,0 +1,62 @@
+"""Why each group has its name, and the reader's corrections."""
+
+from ..._results.tool import Result
+from ..._results.tools.words import text
+from ..analysis import Analysis
+from ..blocks import Block, Column, Piece, Section, Table, Text, numbers, texts
+from ..results import ANNOTATE
+
+_MISSING_SHOWN = 40
+
+
+def section(analysis: Analysis) -> Section:
+    blocks: list[Block] = []
+    for result in analysis.found.of(ANNOTATE):
+        if str(result.params["groupby"]) in analysis.columns:
+            blocks += [Text(_hint(result)), _evidence(analysis, result), *_missing(result)]
+    if analysis.naming:
+        blocks.append(Piece("corrections.html"))
+    return Section("names", "Names", blocks)
+
+
+def _hint(result: Result) -> str:
+    source = "the analyst's lists of markers, so a name is only as good as its list"
+    if result.params.get("built_in"):
+        tissue = text(result.params.get("tissue", ()))
+        source = "a built-in tree of cell types" + f" (tissue: {tissue})" * bool(tissue)
+        source += ". The names are suggestions: check their genes"
+    return (
+        f"Each group was scored from 0 to 1 against {source}. “Against” has genes that should be "
+        "off in this type and are on; “Lacking” has genes of the type that other groups show and "
+        "this one does not."
+    )
+
+
+def _evidence(analysis: Analysis, result: Result) -> Table:
+    key, rows = str(result.params["groupby"]), result.record["clusters"]
+    rows = rows[rows["cluster"].astype(str).isin(analysis.columns.labels(key).names)]
+    groups = analysis.columns.numbers(key, rows["cluster"])
+    renamable = analysis.naming is not None and analysis.naming.type == result.key
+    flags = [str(row).replace("_", " ").split(", ") if row else [] for row in rows.get("flags", ())]
+    columns = [
+        Column(analysis.title(key), "name", groups),
+        Column("Cell type", "type", groups) if renamable else texts("Cell type", rows["type"]),
+        Column("Flags", "flags", flags),
+        texts("Best fit", rows["best"], "words"),
+        numbers("Score", rows["score"], decimals=2),
+        analysis.listed("For", rows["genes"]),
+        analysis.listed("Against", rows.get("against", ())),
+        analysis.listed("Lacking", rows.get("lacking", ())),
+        texts("Runner-up", rows["runner_up"], "words"),
+        numbers("Its score", rows["runner_up_score"], decimals=2),
+        texts("Reason", rows.get("reason", rows["verdict"]), "words", below=True),
+        texts("Cell Ontology", rows.get("id", ()), hidden=True),
+    ]
+    return Table("names", [c for c in columns if c.kind in ("name", "type") or any(c.values)])
+
+
+def _missing(result: Result) -> list[Text]:
+    genes = result.record["missing"]["gene"].astype(str).unique().tolist()
+    more = len(genes) - _MISSING_SHOWN
+    listing = ", ".join(genes[:_MISSING_SHOWN]) + f" and {more:,} more" * (more > 0)
+    return [Text(f"Listed, but not in the data: {listing}.")] if genes else []

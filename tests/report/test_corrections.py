@@ -1,0 +1,62 @@
+"""Renaming and merging in Chromium, and the file that brings it back to Python."""
+
+import pytest
+
+import scdha_scanpy as sd
+from benchmarks.report import planted_results
+
+from .conftest import LISTS
+from .pages import BLUE, RED, download, downloaded_table, find
+
+expect = pytest.importorskip("playwright.sync_api").expect
+
+
+def rename(page, old, new):
+    page.get_by_label("Group to rename").select_option(label=old)
+    page.get_by_role("button", name="Rename…").click()
+    page.get_by_label("New name").fill(new)
+    page.keyboard.press("Enter")
+
+
+def saved(page, path):
+    download(page, page.get_by_role("button", name="Save corrections")).save_as(path)
+    return path
+
+
+def test_a_new_name_shows_everywhere_and_outlasts_a_reload(study, opened):
+    page = opened(study)
+    page.locator("#clusters").get_by_label("Rename B (1)").click()
+    page.get_by_label("New name").fill("Plasma <cell>")
+    page.keyboard.press("Enter")
+    for _ in range(2):
+        for section in ("map", "clusters", "names", "conditions", "markers", "versus", "tree"):
+            expect(page.locator(f"#{section}")).to_contain_text("Plasma <cell>")
+        expect(page.get_by_text("B (1)")).to_have_count(0)
+        assert "Plasma <cell>" in set(downloaded_table(page, "#markers")["Cluster: cell type"])
+        page.reload()
+    page.get_by_role("button", name="Undo", exact=True).click()
+    expect(page.get_by_text("Plasma <cell>")).to_have_count(0)
+
+
+def test_one_name_for_two_groups_merges_them(page, analysed):
+    both = find(page, RED)[0] + find(page, BLUE)[0]
+    rename(page, "B", "T")
+    cells = analysed.obs["dha_type"].isin(["T", "B"]).sum()
+    expect(page.locator("#legend .entry").first).to_have_text(f"T{cells}")
+    assert (find(page, RED)[0], find(page, BLUE)[0]) == (both, 0)
+    expect(page.locator("#versus-upper h3")).to_have_text(f"Higher in T ({cells} cells)")
+
+
+def test_a_test_of_a_type_that_was_since_merged_says_what_it_was_of(study, opened):
+    page = opened(study)
+    rename(page, "B", "T")
+    groups = page.locator("#conditions table").first.locator(".group")
+    expect(groups).to_have_text(["T (was T)", "T (was B)", "NK", "Unknown"])
+
+
+def test_another_analysis_at_the_same_address_does_not_get_the_corrections(page, opened):
+    rename(page, "B", "Plasma")
+    expect(page.locator("#legend")).to_contain_text("Plasma")
+    other = planted_results(601, 4, 60)
+    sd.tl.dha_annotate(other, LISTS)
+    expect(opened(other).locator("#legend .name")).to_have_text(["T", "B", "NK", "Unknown"])
