@@ -72,6 +72,9 @@ def read_expression(
     read = np.sort(source.cells.read.columns)
     if wanted is not None:
         read = read[genes[read].isin([*asked, *wanted])]
+    if not len(read):
+        depths = source.matrix.stack(lambda block, _: _totals(block).T, "Reading depths")
+        return Expression(names, limited=True, columns=_depths(adata, source, *depths.T))
     sample = source.cells.sample
     per_cell = np.bincount(sample.indices, minlength=len(genes))[read].sum() / sample.shape[0]
     cells = sample_rows(strata, int(_MAX_VALUES / max(1, per_cell)))
@@ -121,9 +124,6 @@ def _scan(
     block: sparse.csr_array,
     span: slice,
 ) -> tuple[np.ndarray, sparse.csr_array, Sums]:
-    depths = [
-        reduce_rows(np.add, v, block.indptr, dtype=float) for v in (block.data, block.data > 0)
-    ]
     logs = log_values(block, scaling)
     logs = logs if genes is None else take_columns(logs, genes)
     if logs.nnz and logs.data.min() <= 0:
@@ -131,7 +131,13 @@ def _scan(
         logs.eliminate_zeros()
     kept = rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start
     values = logs if len(kept) == logs.shape[0] else logs[kept]
-    return np.array(depths), values, block_sums(logs, pools[span], n_pools)
+    return _totals(block), values, block_sums(logs, pools[span], n_pools)
+
+
+def _totals(block: sparse.csr_array) -> np.ndarray:
+    """Each cell's sum, and its number of values above 0."""
+    both = block.data, block.data > 0
+    return np.array([reduce_rows(np.add, values, block.indptr, dtype=float) for values in both])
 
 
 def _depths(

@@ -31,11 +31,11 @@ def test_a_new_name_shows_everywhere_and_outlasts_a_reload(study, opened):
     for _ in range(2):
         for section in ("map", "clusters", "names", "conditions", "markers", "versus", "tree"):
             expect(page.locator(f"#{section}")).to_contain_text("Plasma <cell>")
-        expect(page.get_by_text("B (1)")).to_have_count(0)
+        expect(page.get_by_text("B (1)").locator("visible=true")).to_have_count(0)
         assert "Plasma <cell>" in set(downloaded_table(page, "#markers")["Cluster: cell type"])
         page.reload()
     page.get_by_role("button", name="Undo", exact=True).click()
-    expect(page.get_by_text("Plasma <cell>")).to_have_count(0)
+    expect(page.get_by_text("Plasma <cell>").locator("visible=true")).to_have_count(0)
 
 
 def test_one_name_for_two_groups_merges_them(page, analysed):

@@ -105,9 +105,9 @@ def test_a_sample_of_one_type_has_genes_at_the_split_of_its_subtypes(opened):
     values[:, 30] = 9 * (adata.obs["dha_cluster_fine"] == "0.1")
     adata.X = values
     page = opened(adata)
-    expect(page.locator("#split .side", has_text="0.1").locator(".gene").first).to_have_text(
-        "Gene30"
-    )
+    expect(
+        page.locator("#split .side", has=page.get_by_text("0.1", exact=True)).locator(".gene").first
+    ).to_have_text("Gene30")
 
 
 def test_without_a_map_a_gene_still_has_its_level_in_each_group(analysed, opened):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..._results import keys as _keys
+from ..._results.lineages import caveat, read_ends
 from ..._results.tool import Result
 from ..._results.tools.words import text
 from ..analysis import Analysis
@@ -22,24 +23,23 @@ def section(analysis: Analysis) -> Section:
             blocks.append(group_table(analysis, "branches", key, {result.key: "Mean pseudotime"}))
         blocks += _forks(analysis, result)
     for result in (trends := analysis.found.of(TRENDS)):
-        blocks += [Text("Genes that change", "heading"), _trends(result, len(trends))]
+        notes = [Text(str(note), "note") for note in result.params.get("notes", ())]
+        blocks += [Text("Genes that change", "heading"), *notes, _trends(result, len(trends))]
     return Section("pseudotime", "Pseudotime", blocks)
 
 
 def _course(result: Result) -> str:
     """From where to where."""
-    tree = pd.DataFrame(result.record["tree"])
-    leaves = tree["branch"][~tree.index.isin(tree["parent"])]  # all that version 0.2.0 stored
-    fates = result.record.get("fates", {"name": leaves})
-    names = np.asarray(fates["name"], dtype=object)
-    connected = np.asarray(fates.get("connected", np.ones(len(names))), bool)
-    ends = "the farthest state"
-    if connected.any() and list(names) != ["trunk"]:
-        ends = f"the end state{'s' * int(connected.sum() > 1)} {', '.join(names[connected])}"
+    ends = read_ends(result.record)
+    reached, apart = ends[ends["connected"]], ", ".join(ends["name"][~ends["connected"]])
+    names = [end.name + caveat(end.across_gap, True) for end in reached.itertuples()]
+    goal = "the farthest state"
+    if names and names != ["trunk"]:
+        goal = f"the end state{'s' * (len(names) > 1)} {', '.join(names)}"
     return (
         f"Cells are in the order of their change from the root, {text(result.params['root'])}, "
-        f"towards {ends}. Pseudotime runs from 0 to 1: it is an order, not a clock."
-    ) + f" No cells lead to {', '.join(names[~connected])}." * (not connected.all())
+        f"towards {goal}. Pseudotime runs from 0 to 1: it is an order, not a clock."
+    ) + f" No cells lead to {apart}, whose pseudotime of 1 is only a placeholder." * bool(apart)
 
 
 def _forks(analysis: Analysis, result: Result) -> list[Block]:

@@ -19,7 +19,7 @@ _PAPER = (
     "data analysis using a hierarchical autoencoder. Nature Communications 12, 1029. "
     "doi:10.1038/s41467-021-21312-2"
 )
-_OWN_NOTES = (tools.COMPARE, tools.PSEUDOTIME)  # these stand beside their results
+_OWN_NOTES = (tools.COMPARE, tools.PSEUDOTIME, tools.TRENDS)  # these stand beside their results
 _LIBRARIES = ("anndata", "scanpy", "numpy", "scipy", "torch")
 _LEFT_OUT = {
     "empty_cells": "cells with no counts",
