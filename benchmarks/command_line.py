@@ -1,9 +1,12 @@
-"""The `scdha` command from start to exit, on small and large files.
+"""The `scdha` command from start to exit, on small and large files and on a study.
 
 python -m benchmarks.command_line [--folder DIR] [--million]
+python -m benchmarks.command_line --study [--folder DIR]
+python -m benchmarks.command_line --file SIMULATED.h5ad
 """
 
 import argparse
+import gzip
 import os
 import subprocess
 import sys
@@ -12,10 +15,18 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+import anndata as ad
+import h5py
+import numpy as np
 import pandas as pd
+import scipy.io
+from scipy import sparse
 
 from .common import load, report
 from .speed import FOLDER, simulated
+
+# A raw matrix of 10x's second chemistry: cells, droplets of ambient RNA, and stray reads.
+_BARCODES, _CELLS, _DROPLETS, _STRAYS = 737_280, 5_000, 70_000, 200_000
 
 
 def run(*words: object) -> dict[str, float]:
@@ -36,11 +47,83 @@ def write_inputs(folder: Path) -> None:
     table.T.to_csv(folder / "pbmc3k, genes in rows.csv")
 
 
+def raw_sample(cells: sparse.csr_matrix, rng: np.random.Generator) -> sparse.csr_matrix:
+    """Some of `cells`, each with 90% of its molecules, among empty barcodes."""
+    cells = cells[rng.choice(cells.shape[0], _CELLS, replace=False)]
+    cells.data = rng.binomial(cells.data.astype(int), 0.9)
+    soup = np.asarray(cells.sum(axis=0), float).ravel()
+    depths = np.r_[rng.lognormal(np.log(40), 0.4, _DROPLETS), rng.geometric(0.6, _STRAYS)]
+    rows = np.repeat(np.arange(len(depths)), depths.astype(int))
+    genes = rng.choice(len(soup), len(rows), p=soup / soup.sum())
+    empty = sparse.csr_matrix((np.ones_like(rows), (rows, genes)), (_BARCODES - _CELLS, len(soup)))
+    matrix = sparse.vstack([cells, empty], format="csr")[rng.permutation(_BARCODES)]
+    matrix.eliminate_zeros()
+    return matrix.astype(np.int32)
+
+
+def write_study(folder: Path) -> None:
+    """Eight raw samples from kang_full's two conditions, half as 10x folders and half as .h5."""
+    kang, rng = load("kang_full"), np.random.default_rng(0)
+    letters = np.array(list("ACGT"))[np.arange(_BARCODES)[:, None] >> np.arange(0, 32, 2) & 3]
+    barcodes = np.char.add(letters.view("U16").ravel(), "-1")
+    ids = [f"ENSG{i:011}" for i in range(kang.n_vars)]
+    features = pd.DataFrame({"id": ids, "name": kang.var_names, "feature_type": "Gene Expression"})
+    sheet = {f"s{i}": kang.obs["batch"].cat.categories[i // 4] for i in range(8)}
+    (folder / "samples").mkdir(parents=True, exist_ok=True)
+    for i, (name, condition) in enumerate(sheet.items()):
+        matrix = raw_sample(sparse.csr_matrix(kang[kang.obs["batch"] == condition].X), rng)
+        path = folder / "samples" / name
+        if i % 2:
+            parts = {part: getattr(matrix, part) for part in ("data", "indices", "indptr")}
+            parts |= {"shape": matrix.shape[::-1], "barcodes": barcodes.astype("S")}
+            parts |= {f"features/{key}": np.array(text, "S") for key, text in features.items()}
+            with h5py.File(path.with_suffix(".h5"), "w") as file:
+                for key, values in parts.items():
+                    file.create_dataset(f"matrix/{key}", data=values, compression=1, shuffle=True)
+            continue
+        path.mkdir(exist_ok=True)
+        with gzip.open(path / "matrix.mtx.gz", "wb", 1) as file:
+            scipy.io.mmwrite(file, matrix.T)
+        for role, table in (("features", features), ("barcodes", pd.Series(barcodes))):
+            zipped = {"method": "gzip", "compresslevel": 1}
+            plain = {"sep": "\t", "header": False, "index": False}
+            table.to_csv(path / f"{role}.tsv.gz", compression=zipped, **plain)
+    pd.Series(sheet, name="condition").rename_axis("sample").to_csv(folder / "sheet.csv")
+
+
+def write_markers(source: Path, path: Path) -> None:
+    """Simulated genes have no real names, so the types are named from their own best genes."""
+    cells = ad.read_h5ad(source, backed="r")[:10_000].to_memory()
+    labels = pd.get_dummies(cells.obs["label"], dtype=float)
+    means = (labels / labels.sum()).to_numpy().T @ cells.X.log1p()
+    lead = means - np.sort(means, axis=0)[-2]
+    best = cells.var_names.to_numpy()[np.argsort(-lead, axis=1)[:, :10]]
+    pd.DataFrame(best.T, columns=[f"type {name}" for name in labels]).to_csv(path, index=False)
+
+
+def one_job(options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
+        if options.study:
+            study, title = options.folder / "study", "8 raw samples of 5,000 cells"
+            if not (study / "sheet.csv").exists():
+                pool.submit(write_study, study).result()
+            words = [study / "samples", "--samples", study / "sheet.csv", "--compare", "condition"]
+        else:
+            words, title = [options.file, "--markers", Path(name, "types.csv")], options.file.name
+            pool.submit(write_markers, options.file, words[-1]).result()
+        row = run("cluster", *words, "-o", Path(name, "result.h5ad"))
+    report("To a named report", pd.DataFrame({title: row}).T)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--folder", type=Path, default=FOLDER)
     parser.add_argument("--million", action="store_true")
+    parser.add_argument("--study", action="store_true", help="only eight raw samples")
+    parser.add_argument("--file", type=Path, help="only this file of benchmarks.simulate.write")
     options = parser.parse_args()
+    if options.study or options.file:
+        return one_job(options)
     rows = {"--help": run("--help")}
     jobs = {
         "cluster": [],

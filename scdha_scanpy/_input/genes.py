@@ -72,7 +72,7 @@ def is_numbered(names: np.ndarray) -> bool:
 
 def _plain(names: np.ndarray) -> list[str]:
     plain = [name.strip() for name in names.tolist()]
-    return [_VERSIONED.sub(r"\1", name) if "." in name else name for name in plain]
+    return [_VERSIONED.sub(r"\1", name) if name[:1] in "Ee" else name for name in plain]
 
 
 def _keys(names: dict[int, str], level: np.ndarray | None) -> dict[str, int]:
@@ -122,6 +122,10 @@ def match_genes(
     with no exact match. Genes of one name pair up in order of their expression levels, or else
     as they are stored.
     """
+    if np.array_equal(query[0], known[0]) and not is_numbered(known[0]):
+        names = set(known[0])
+        if len(names) == len(known[0]) and "" not in names:  # the usual case, and no work
+            return Match(np.arange(len(names)), np.arange(len(names)), False)
     sides = [[(_plain(names), is_numbered(names)) for names in kinds] for kinds in (query, known)]
     matches = []
     for (ours, our_numbers), (theirs, their_numbers) in itertools.product(*sides):

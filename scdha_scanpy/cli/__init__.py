@@ -1,6 +1,7 @@
 """`scdha`: files in, files out, through `tl` and `pl`. Nothing heavy loads before it must."""
 
-import re
+import atexit
+import gc
 import signal
 import sys
 import threading
@@ -8,13 +9,18 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .options import parse
+from .options import as_options, parse
 
 _ENDING_SIGNALS = ("SIGTERM", "SIGHUP")  # from `kill` or a job scheduler, and a closed terminal
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parse(arguments)
+    if arguments is None:  # the process is ours
+        # Imports make a million lasting objects, which the collector would search again and again.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     try:
         with _signals_interrupt(), warnings.catch_warnings(action="ignore"):
             from .run import run
@@ -25,7 +31,7 @@ def main(arguments: list[str] | None = None) -> int:
         return 128 + (stop.args[0] if stop.args else signal.SIGINT)
     except Exception as error:
         text = error.args[0] if isinstance(error, KeyError) else str(error) or type(error).__name__
-        print("scdha: error:", *_as_options(str(text)).split(), file=sys.stderr)
+        print("scdha: error:", *as_options(str(text)).split(), file=sys.stderr)
         return 1
     return 0
 
@@ -48,10 +54,3 @@ def _signals_interrupt() -> Iterator[None]:
     finally:
         for number in ours:
             signal.signal(number, signal.SIG_DFL)
-
-
-def _as_options(message: str) -> str:
-    """A function's remedy, in the words of the command."""
-    start = "--reference-" if re.search(r"\breference\.(X|raw|layers)", message) else "--"
-    message = re.sub(r"\btransform='(\w+)'", rf"`{start}transform \1`", message)
-    return message.replace("`layer`", f"`{start}layer`").replace("`batch_key`", "`--batch-key`")

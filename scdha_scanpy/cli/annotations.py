@@ -1,6 +1,6 @@
-"""Reading a table of cells, such as their batches, stages or labels, from CSV or TSV."""
+"""Reading a table of cells, such as their batches, stages or labels."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -8,17 +8,45 @@ import pandas as pd
 from .._input.tables import MISSING, is_row_numbers, read_table, tidy
 
 
-def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> pd.DataFrame:
+def read_annotations(
+    path: Path, cells: pd.Index, keys: Iterable[str] = (), needed: pd.Index | None = None
+) -> pd.DataFrame:
     """The table's columns as text categories, in the order of `cells`.
 
-    `keys` are the columns that the job will group by. Their letter case need not match.
+    `keys` are the columns that the job will group by. Their letter case need not match. The table
+    must list the `needed` cells, by default all.
     """
     keys = list(keys)
-    wanted = {key.casefold() for key in keys}
-    table = read_table(
-        path, lambda row: len(row) > 1 and not wanted.isdisjoint(map(str.casefold, row))
+    table = read_keyed(path, keys)
+    header, table = table.columns, table.set_axis(range(table.shape[1]), axis=1)
+    cells = pd.Index(list(map(tidy, cells)), dtype=object)
+    column = max(table.columns, key=lambda column: cells.isin(table[column]).sum())
+    table = table[table[column].isin(cells)].set_index(column)
+    if table.index.has_duplicates:
+        twice = table.index[table.index.duplicated()][0]
+        raise ValueError(f"{path} lists the cell {twice!r} twice. Keep one.")
+    if len(absent := (cells if needed is None else needed.map(tidy)).difference(table.index)):
+        raise ValueError(
+            f"{path} has no row for {len(absent)} cell(s), such as {absent[0]!r}. One column must "
+            "name every cell, under a header row; leave a value empty where it is not known."
+        )
+    return as_annotations(table.set_axis(header.delete(int(column)), axis=1), keys, path).reindex(
+        cells
     )
-    table = _by_cell(table, cells, path)
+
+
+def read_keyed(path: Path, keys: Sequence[str], max_bytes: int | None = None) -> pd.DataFrame:
+    """A table whose header may be known by the `keys` in it."""
+    wanted = {key.casefold() for key in keys}
+
+    def is_header(row: list[str]) -> bool:
+        return sum(map(bool, row)) > 1 and not wanted.isdisjoint(map(str.casefold, row))
+
+    return read_table(path, is_header, max_bytes=max_bytes)
+
+
+def as_annotations(table: pd.DataFrame, keys: Sequence[str], path: Path) -> pd.DataFrame:
+    """Named columns of categories. Those of `keys` get the keys' letter case."""
     unnamed = (column for name, column in table.items() if not name)
     if any((column != "").any() and not is_row_numbers(column) for column in unnamed):
         raise ValueError(f"{path} has values in a column with no name. Name or remove it.")
@@ -34,24 +62,6 @@ def read_annotations(path: Path, cells: pd.Index, keys: Iterable[str] = ()) -> p
         if key in table:
             _refuse_two_spellings(table[key], path)
     return table
-
-
-def _by_cell(table: pd.DataFrame, cells: pd.Index, path: Path) -> pd.DataFrame:
-    """The rows of `cells`, found by the first column that names most of them."""
-    header, table = list(table.columns), table.set_axis(range(table.shape[1]), axis=1)
-    cells = pd.Index(list(map(tidy, cells)), dtype=object)
-    column = max(table.columns, key=lambda column: cells.isin(table[column]).sum())
-    table = table[table[column].isin(cells)].set_index(column)
-    table.columns = pd.Index([header[at] for at in table.columns], dtype=object)
-    if table.index.has_duplicates:
-        twice = table.index[table.index.duplicated()][0]
-        raise ValueError(f"{path} lists the cell {twice!r} twice. Keep one.")
-    if len(absent := cells.difference(table.index)):
-        raise ValueError(
-            f"{path} has no row for {len(absent)} cell(s), such as {absent[0]!r}. One column must "
-            "name every cell, under a header row; leave a value empty where it is not known."
-        )
-    return table.loc[cells]
 
 
 def _refuse_two_spellings(column: pd.Series, path: Path) -> None:

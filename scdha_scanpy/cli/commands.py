@@ -1,6 +1,8 @@
 """What each command computes, and its summary. Refusals come before the training."""
 
 from argparse import Namespace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from anndata import AnnData
@@ -9,14 +11,19 @@ from .. import tl
 from .._input.groups import MAX_GROUPS
 from .._input.marker_lists import read_marker_lists
 from .._results import keys as _keys
-from .._results.expression import open_expression
+from .._results.expression import open_expression, shared_statistics
+from .._results.registry import TOOLS
+from .._results.tool import Tool
 from ..tl._annotate import locate_markers
 from ..tl._pseudotime import root_cells, terminal_cells
-from .empty import without_unassigned
+from . import summaries
+from .design import design
 from .files import read
+from .outputs import SUBTYPE_MARKERS
+from .subsets import usable_cells
 
 
-def _common(options: Namespace) -> dict[str, Any]:
+def common(options: Namespace) -> dict[str, Any]:
     return {"rng": options.seed, "device": options.device}
 
 
@@ -26,8 +33,8 @@ def reading(options: Namespace) -> dict[str, Any]:
 
 
 def _embed(adata: AnnData, options: Namespace, **settings: Any) -> None:
-    tl.dha_embed(adata, write_layer=False, **reading(options), **settings, **_common(options))
-    tl.dha_layout(adata, **_common(options))
+    tl.dha_embed(adata, write_layer=False, **reading(options), **settings, **common(options))
+    tl.dha_layout(adata, **common(options))
 
 
 def _genes_from(options: Namespace) -> dict[str, Any]:
@@ -36,29 +43,35 @@ def _genes_from(options: Namespace) -> dict[str, Any]:
     return {"layer": options.layer, "use_raw": None, "transform": transform}
 
 
-def cluster(adata: AnnData, options: Namespace) -> str:
+@shared_statistics()  # the markers and the names then take one pass over the matrix
+def cluster(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     genes = _genes_from(options)
     if options.markers:
         lists = read_marker_lists(options.markers)
         locate_markers(lists, open_expression(adata, **genes), from_table=True)
     _embed(adata, options, preset=options.preset)
-    tl.dha_cluster(adata, n_clusters=options.n_clusters, **_common(options))
-    count, fine = adata.obs[_keys.CLUSTER].nunique(), _keys.fine(_keys.CLUSTER)
-    summary = f"in {count:,} cluster(s)"
-    if not 2 <= count <= MAX_GROUPS:
-        return f"{summary}, for which no markers or names can be found"
-    tl.dha_markers(adata, **genes)
-    if fine in adata.obs and count < (subtypes := adata.obs[fine].nunique()) <= MAX_GROUPS:
-        tl.dha_markers(adata, fine, key_added=_keys.fine(_keys.MARKERS), **genes)
-        summary += f" and {subtypes:,} subtypes"
-    if options.markers:
+    tl.dha_cluster(adata, n_clusters=options.n_clusters, **common(options))
+    fine = _keys.fine(_keys.CLUSTER)
+    types, subtypes = (adata.obs[key].nunique() for key in (_keys.CLUSTER, fine))
+    if types > MAX_GROUPS:
+        notes.append(f"Genes and names are found for up to {MAX_GROUPS:,} clusters.")
+        return
+    if types > 1:
+        tl.dha_markers(adata, **genes)
+    if types < subtypes <= MAX_GROUPS:
+        tl.dha_markers(adata, fine, key_added=SUBTYPE_MARKERS.key, **genes)
+    if options.markers and types > 1:
         tl.dha_annotate(adata, options.markers, **genes)
-        verdicts = adata.uns[_keys.TYPE]["clusters"]["verdict"]
-        summary += f"; {(verdicts == 'named').sum():,} cluster(s) got a name"
-    return summary
 
 
-def classify(adata: AnnData, options: Namespace) -> str:
+def compare(adata: AnnData, options: Namespace, new: list[str]) -> None:
+    if options.compare:
+        named = _keys.TYPE in new and adata.obs[_keys.TYPE].nunique() > 1
+        groupby = _keys.TYPE if named else _keys.CLUSTER
+        tl.dha_compare(adata, groupby=groupby, **design(options), **_genes_from(options))
+
+
+def classify(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     reference = read(
         options.reference,
         options.reference_genes_in,
@@ -68,37 +81,44 @@ def classify(adata: AnnData, options: Namespace) -> str:
     )
     tl.dha_classify(
         adata,
-        without_unassigned(reference),
+        usable_cells(reference),
         options.label_key,
         route=options.route,
         unknown=options.unknown,
         reference_layer=options.reference_layer,
         reference_transform=options.reference_transform,
         **reading(options),
-        **_common(options),
+        **common(options),
     )
-    summary = f"with {adata.obs[_keys.LABEL].nunique():,} label(s)"
-    if len(unknown := adata.uns[_keys.LABEL]["unknown"]):
-        cells = unknown["n_cells"].sum()
-        summary += f"; {cells:,} are of {len(unknown):,} type(s) that the reference lacks"
-    return summary
 
 
-def pseudotime(adata: AnnData, options: Namespace) -> str:
+def pseudotime(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     is_root = root_cells(adata, options.root, options.groupby)
     if options.terminals:
         terminal_cells(adata, options.terminals, options.groupby, is_root)
     _embed(adata, options)
     named = {"groupby": options.groupby, "terminals": options.terminals}
-    tl.dha_pseudotime(adata, options.root, **named, **_common(options))
+    tl.dha_pseudotime(adata, options.root, **named, **common(options))
     tl.dha_trends(adata, **_genes_from(options))
-    ends = adata.uns[_keys.TRENDS]["lineages"]
-    return f"on {len(ends)} lineage(s), to {', '.join(map(repr, ends))}"
 
 
-# Each command's work, and the tools whose figures and tables it saves.
+@dataclass(frozen=True)
+class Command:
+    work: Callable[[AnnData, Namespace, list[str]], None]
+    summary: Callable[[AnnData, list[str]], list[str]]
+    tools: list[Tool]  # whose figures and tables it saves
+    embeds: bool = True  # if so, damaged cells and doublets are set aside while it works
+
+
+def _tools(*names: str) -> list[Tool]:
+    return [TOOLS[name] for name in ("pp.dha_quality", *names)]
+
+
+_CLUSTERING = _tools("tl.dha_cluster", "tl.dha_markers", "tl.dha_annotate", "tl.dha_compare")
 COMMANDS = {
-    "cluster": (cluster, ["tl.dha_cluster", "tl.dha_markers", "tl.dha_annotate"]),
-    "classify": (classify, ["tl.dha_classify"]),
-    "pseudotime": (pseudotime, ["tl.dha_pseudotime", "tl.dha_trends"]),
+    "cluster": Command(cluster, summaries.cluster, [*_CLUSTERING, SUBTYPE_MARKERS]),
+    "classify": Command(classify, summaries.classify, _tools("tl.dha_classify"), embeds=False),
+    "pseudotime": Command(
+        pseudotime, summaries.pseudotime, _tools("tl.dha_pseudotime", "tl.dha_trends")
+    ),
 }

@@ -4,12 +4,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import anndata as ad
+import numpy as np
 import pandas as pd
 
+from .._core.compute.memory import require_memory
 from .._input.tables import ENDINGS
 from .annotations import read_annotations
 from .expression_table import read_expression_table
-from .on_disk import open_on_disk
+from .on_disk import JOIN_ON_DISK, open_on_disk
 from .tenx import read_h5, read_matrix_market
 
 _CONTAINERS = {".h5": "a 10x .h5 file", ".h5ad": "an .h5ad file", ".zarr": "an AnnData .zarr"}
@@ -23,22 +25,35 @@ def read(
     keys: Iterable[str | None] = (),
     prefix: str = "",
     notes: list[str] | None = None,
+    lazy: bool = True,
 ) -> ad.AnnData:
     """`keys` are the columns that the job needs; `prefix` starts the options named in errors.
 
-    What the user should know about the reading is added to `notes`.
+    What the user should know about the reading is added to `notes`. If `lazy`, the matrices of
+    a large file stay on disk.
     """
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
-    adata = _read_matrix(path, genes_in, f"--{prefix}genes-in", [] if notes is None else notes)
+    notes = [] if notes is None else notes
+    adata = _read_matrix(path, genes_in, f"--{prefix}genes-in", notes, lazy)
     if obs is not None:
-        table = read_annotations(obs, pd.Index(adata.obs_names), filter(None, keys))
-        for name in table.columns:
-            adata.obs[name] = table[name].array
+        add_annotations(adata, obs, filter(None, keys))
     return adata
 
 
-def _read_matrix(path: Path, genes_in: str | None, option: str, notes: list[str]) -> ad.AnnData:
+def add_annotations(
+    adata: ad.AnnData, path: Path, keys: Iterable[str], needed: np.ndarray | None = None
+) -> None:
+    """The table must list all cells, or those that are `needed`."""
+    cells = pd.Index(adata.obs_names)
+    table = read_annotations(path, cells, keys, None if needed is None else cells[needed])
+    for name in table.columns:
+        adata.obs[name] = table[name].array
+
+
+def _read_matrix(
+    path: Path, genes_in: str | None, option: str, notes: list[str], lazy: bool
+) -> ad.AnnData:
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in ENDINGS and path.is_file():
         return read_expression_table(path, genes_in, option, notes)
@@ -46,13 +61,15 @@ def _read_matrix(path: Path, genes_in: str | None, option: str, notes: list[str]
         return read_matrix_market(path)
     if kind not in _CONTAINERS:
         raise ValueError(
-            f"{path} is not a known format. Use .h5ad, .zarr, 10x .h5 or folder, .csv or .tsv."
+            f"{path} is not a known format. Use .h5ad, .zarr, 10x .h5 or folder, CSV, TSV or .xlsx."
         )
     try:
         if kind == ".h5":
             return read_h5(path)
-        if sum(part.stat().st_size for part in (path, *path.rglob("*"))) > _LAZY_BYTES:
+        size = sum(part.stat().st_size for part in (path, *path.rglob("*")))
+        if lazy and size > _LAZY_BYTES:
             return open_on_disk(path)
+        require_memory(size, f"Reading {path}", JOIN_ON_DISK)
         return ad.read_h5ad(path) if kind == ".h5ad" else ad.read_zarr(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ValueError(

@@ -15,9 +15,12 @@ import zarr
 from scipy import sparse
 
 from .._core.compute.runtime import progress, spans
+from .._input.matrix import Matrix
+from .subsets import SomeRows
 
+JOIN_ON_DISK = "Join the samples with anndata.experimental.concat_on_disk, and pass that file."
 _ANNOTATIONS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
-_SLAB_VALUES = 2**24
+_SLAB_VALUES, _CHUNK_VALUES = 2**24, 2**16
 
 
 def open_on_disk(path: Path) -> ad.AnnData:
@@ -46,10 +49,34 @@ def write_h5ad(adata: ad.AnnData, path: Path, attributes: Mapping[str, str] | No
     access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)  # as h5py.File does
     try:
         with h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access)) as file:
-            write_element(file, "/", adata)
+            shell, subsets = _without_subsets(adata)
+            write_element(file, "/", shell)
+            for key, matrix in subsets.items():
+                del file[key]
+                _copy_rows(matrix, file, key)
             file.attrs.update(attributes or {})
     except RuntimeError as error:  # from closing, which fails again after a failed write
         raise error.__context__ or OSError(str(error)) from None
+
+
+def _without_subsets(adata: ad.AnnData) -> tuple[ad.AnnData, dict[str, SomeRows]]:
+    """anndata cannot write some rows of a file, so empty matrices stand in for those."""
+    subsets = {}
+
+    def writable(key: str, matrix: Any) -> Any:
+        if not isinstance(matrix, SomeRows):
+            return matrix
+        subsets[key] = matrix
+        return sparse.csr_matrix(matrix.shape)
+
+    matrices = {
+        "X": writable("X", adata.X),
+        "layers": {n: writable(f"layers/{n}", m) for n, m in adata.layers.items() if n is not None},
+        "raw": adata.raw and {"X": writable("raw/X", adata.raw.X), "var": adata.raw.var},
+    }
+    if not subsets:
+        return adata, subsets
+    return ad.AnnData(**matrices, **{name: getattr(adata, name) for name in _ANNOTATIONS}), subsets
 
 
 def write_element(file: h5py.File, key: str, value: Any) -> None:
@@ -74,6 +101,15 @@ def stored_bytes(matrix: Any) -> int:
     if sparse.issparse(matrix):
         return matrix.nnz * (matrix.dtype.itemsize + 4)
     return 0 if matrix is None else math.prod(matrix.shape) * matrix.dtype.itemsize
+
+
+def _copy_rows(source: SomeRows, group: h5py.Group, name: str) -> None:
+    for rows, block in Matrix(source, name).repaired(None).map(lambda block, _: block, "Writing"):
+        if rows.start:
+            ad.io.sparse_dataset(group[name]).append(sparse.csr_matrix(block))
+        else:
+            options = {"indptr_dtype": "int64", "chunks": (_CHUNK_VALUES,)}
+            ad.io.write_elem(group, name, sparse.csr_matrix(block), dataset_kwargs=options)
 
 
 def _copy(source: Any, group: h5py.Group, name: str) -> None:

@@ -1,13 +1,14 @@
 """The command's options."""
 
 import argparse
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
 
-_FORMATS = ".h5ad, .zarr, 10x .h5, a Matrix Market folder, or a CSV or TSV table, gzipped or not"
+_FORMATS = ".h5ad, .zarr, 10x .h5, a Matrix Market folder, or a table (CSV, TSV, .xlsx)"
 _TRANSFORMS = ["auto", "linear", "log", "none", "paper"]
 
 
@@ -22,10 +23,15 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _several(metavar: str) -> dict[str, Any]:
+    return {"action": "extend", "nargs": "+", "default": [], "metavar": metavar}
+
+
 def _shared() -> _Parser:
     shared = _Parser(add_help=False)
     add = shared.add_argument
-    add("input", type=Path, help=_FORMATS).required = False  # `parse` requires it
+    inputs = f"{_FORMATS}. Several, or a folder of them, are the samples of a study"
+    add("input", type=Path, nargs="+", help=inputs).required = False  # `parse` requires it
     add(
         "-o",
         "--output",
@@ -38,14 +44,12 @@ def _shared() -> _Parser:
     add("--obs", type=Path, metavar="TABLE", help="columns to add, beside one of cell names")
     add("--layer", help="layer to read instead of X")
     add("--transform", choices=_TRANSFORMS, help="what the values are, if they cannot show it")
-    add(
-        "--batch-key",
-        action="extend",
-        nargs="+",
-        default=[],
-        metavar="COLUMN",
-        help="one or more columns with each cell's batch",
-    )
+    add("--samples", type=Path, metavar="SHEET", help="a table with a row for each sample")
+    add("--sample-key", metavar="COLUMN", help="each cell's sample, if one input holds several")
+    batches = shared.add_mutually_exclusive_group().add_argument
+    batches("--batch-key", **_several("COLUMN"), help="each cell's batch; by default its sample")
+    batches("--no-batches", action="store_true", help="do not align the samples")
+    add("--keep-all", action="store_true", help="no check for empty, damaged or doubled barcodes")
     add("--seed", type=int, default=0)
     add("--device", default="auto", help="auto, cpu or cuda")
     add("--threads", type=_positive, metavar="N", help="cores to use at most")
@@ -64,11 +68,17 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     def command(name: str, summary: str) -> Callable[..., Any]:
         sub = commands.add_parser(name, parents=[_shared()], help=summary, description=summary)
         sub.set_defaults(reference=None, reference_obs=None, groupby=None, markers=None)
-        sub.set_defaults(root=[], terminals=None)
+        sub.set_defaults(root=[], terminals=None, names=None)
+        sub.set_defaults(compare=None, control=None, covariates=[])
         return sub.add_argument
 
-    add = command("cluster", "Embed the cells, find their types and marker genes, and map them.")
-    add("--markers", type=Path, metavar="FILE", help="each type's genes, to name the clusters")
+    add = command("cluster", "Find and name the cell types, map them, and compare conditions.")
+    add("--markers", type=Path, metavar="FILE", help="each type's genes, instead of ours")
+    add("--compare", metavar="COLUMN", help="each sample's condition")
+    add(
+        "--reference", dest="control", metavar="CONDITION", help="the control; by default the first"
+    )
+    add("--covariates", **_several("COLUMN"), help="such as the donor of paired samples, or age")
     add("--n-clusters", type=int, help="found from the data if left out")
     add("--preset", choices=["default", "paper"], default="default")
     add = command("classify", "Label the cells from a reference.")
@@ -96,10 +106,30 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--groupby", help="column that holds the groups, and names the end states")
 
     options = parser.parse_args(arguments)
-    if options.input is None:
-        if len(options.batch_key) < 2:
-            parser.error("the following arguments are required: input")
-        options.input = Path(options.batch_key.pop())  # as in `--batch-key donor cells.h5ad`
+    options.input = options.input or _inputs_after_a_list(options)
+    if not options.input:
+        parser.error("the following arguments are required: input")
+    if (options.control or options.covariates) and not options.compare:
+        parser.error("--reference and --covariates need --compare")
     if options.command == "cluster" and options.preset == "paper":
         options.transform = options.transform or "paper"
     return options
+
+
+def _inputs_after_a_list(options: argparse.Namespace) -> list[Path]:
+    """An option with several words takes the inputs too, in `--batch-key donor cells.h5ad`."""
+    inputs: list[Path] = []
+    for option in ("batch_key", "covariates", "tissue", "report_genes"):
+        words = getattr(options, option, [])
+        while len(words) > 1 and Path(words[-1]).exists():
+            inputs.insert(0, Path(words.pop()))
+    return inputs
+
+
+def as_options(message: str) -> str:
+    """A function's remedy, in the words of the command."""
+    start = "--reference-" if re.search(r"\breference\.(X|raw|layers)", message) else "--"
+    message = re.sub(r"\btransform='(\w+)'", rf"`{start}transform \1`", message)
+    message = message.replace("`layer`", f"`{start}layer`")
+    named = r"`(batch_key|sample_key|covariates|markers|names|tissue)`"
+    return re.sub(named, lambda found: f"`--{found[1].replace('_', '-')}`", message)

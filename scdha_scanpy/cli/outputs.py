@@ -27,7 +27,7 @@ SUBTYPE_MARKERS = replace(
     TOOLS["tl.dha_markers"],
     key=_keys.fine(_keys.MARKERS),
     figures={},
-    tables={"subtype_markers": TOOLS["tl.dha_markers"].tables["markers"]},
+    tables={f"subtype_{name}": read for name, read in TOOLS["tl.dha_markers"].tables.items()},
 )
 
 
@@ -135,8 +135,8 @@ class Draft:
     written: list[Path] = field(default_factory=list)  # where the files went in the end
     tables: list[str] = field(default_factory=list)
 
-    def add_figures(self, adata: AnnData, tool: Tool) -> None:
-        for name, wanted in tool.figures.items():
+    def add_figures(self, adata: AnnData, tools: Sequence[Tool]) -> None:
+        for tool, name, wanted in ((t, *figure) for t in tools for figure in t.figures.items()):
             if wanted.when(adata.uns[tool.key]):
                 import matplotlib.pyplot as plt
 

@@ -5,6 +5,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,61 +13,106 @@ from anndata import AnnData
 
 from .._core.compute import runtime
 from .._report.results import read_results
+from .._results import keys as _keys
 from .._results.provenance import results
-from .._results.registry import TOOLS
-from .commands import COMMANDS, reading
-from .empty import filled_rows, put_back, some_cells
-from .files import read
-from .outputs import SUBTYPE_MARKERS, check_outputs, check_room, draft_outputs
-from .savable import make_savable
+from .alongside import alongside
+from .commands import COMMANDS, common, compare, reading
+from .inputs import read_inputs
+from .options import as_options
+from .outputs import check_outputs, draft_outputs
+from .quality import called, is_checked, quality_summary
+from .samples import find_samples
+from .set_aside import extend_results
+from .subsets import filled_rows, put_back, some_cells
 
 _HERE = Path(__file__).parent
+_FORKED_CELLS = 200_000  # beyond this, figures are a small part of the time, and memory is dearer
 
 
 def run(options: Namespace) -> None:
-    inputs = [options.input, options.obs, options.reference, options.reference_obs, options.markers]
-    work, names = COMMANDS[options.command]
-    tools = [TOOLS[name] for name in names] + [SUBTYPE_MARKERS] * (options.command == "cluster")
-    check_outputs(options.output, tools, [path for path in inputs if path], options.force)
+    command, samples = COMMANDS[options.command], find_samples(options.input, options.output)
+    tools = [tool for tool in command.tools if options.compare or tool.key != _keys.COMPARE]
+    tables = [options.obs, options.samples, options.markers, options.names, options.reference_obs]
+    inputs = [*(sample.path for sample in samples), options.reference, *tables]
+    check_outputs(options.output, tools, list(filter(None, inputs)), options.force)
     with runtime.options(threads=options.threads, bars=not options.quiet, messages=False):
         notes: list[str] = []
-        whole = _read_input(options, notes)
-        rows = filled_rows(whole, **reading(options))
-        empty = whole.n_obs - len(rows)
-        adata = some_cells(whole, rows) if empty else whole
-        for name in [*options.root, *(options.terminals or ())] if empty else ():
-            if name in whole.obs_names and name not in adata.obs_names:
-                raise ValueError(f"The cell {name!r} is empty, so it has no place. Name another.")
-        earlier = dict(adata.uns)
+        whole = read_inputs(samples, options, notes)
         with _noting_warnings(notes):
-            summary = work(adata, options)
-        new = [name for name in results(adata) if adata.uns[name] is not earlier.get(name)]
-        notes = _record(adata, new, notes, empty)
+            adata, rows, new = _analyse_cells(whole, options, notes)
+        empty = whole.n_obs - len(rows)
+        checked = [_keys.QUALITY] * is_checked(adata)
+        first, *lines = command.summary(adata, new)
+        among = f" of {len(samples):,} samples" * (len(samples) > 1)
+        lines = [f"{len(rows):,} cells{among} {first}", *quality_summary(adata), *lines]
+        lines += _record(adata, [*checked, *new], notes, empty)
 
+        ran = [tool for tool in tools if tool.key in (*checked, *new)]
         with draft_outputs(options.output, tools, options.force) as draft:
-            for tool in (tool for tool in tools if tool.key in new):
-                draft.add_tables(adata, tool)
-                if not options.no_figures:
-                    draft.add_figures(adata, tool)
-            if not options.no_report:
-                draft.add_report(_reportable(adata, new), title=options.input.resolve().name)
-            if empty:
-                put_back(whole, adata, rows, new)
-            draft.add_cells(whole)
+            draw = partial(draft.add_figures, adata, [] if options.no_figures else ran)
+            with alongside(draw, not options.no_figures and len(rows) <= _FORKED_CELLS):
+                for tool in ran:
+                    draft.add_tables(adata, tool)
+                if not options.no_report:
+                    title = (options.output if among else options.input[0].resolve()).name
+                    shown = _reportable(adata, [*checked, *new])
+                    draft.add_report(shown, title=title)
+                if empty:
+                    put_back(whole, adata, rows, new)
+                draft.add_cells(whole)
     print(*draft.written, sep="\n")
-    for line in () if options.quiet else (f"{len(rows):,} cells {summary}.", *notes):
-        print("scdha:", *line.split(), file=sys.stderr)
+    for line in () if options.quiet else lines:
+        print("scdha:", *as_options(line).split(), file=sys.stderr)
 
 
-def _read_input(options: Namespace, notes: list[str]) -> AnnData:
-    """The input, known to be savable. Options that name a renamed column follow it."""
-    keys = [*options.batch_key, options.groupby]
-    adata = read(options.input, options.genes_in, options.obs, keys, notes=notes)
-    renamed = make_savable(adata, notes)
-    options.batch_key = [renamed.get(key, key) for key in options.batch_key]
-    options.groupby = renamed.get(options.groupby, options.groupby)
-    check_room(options.output, adata)
-    return adata
+def _analyse_cells(
+    whole: AnnData, options: Namespace, notes: list[str]
+) -> tuple[AnnData, np.ndarray, list[str]]:
+    """The barcodes that are cells, their rows, and the names of their new results."""
+    rows = np.flatnonzero(~called(whole, "empty"))
+    if is_checked(whole) and len(rows):
+        try:
+            return _analyse(whole, rows, options, notes)
+        except ValueError:
+            # The tools refuse constant cells. They are too rare to search every matrix for.
+            filled = np.intersect1d(rows, filled_rows(whole, **reading(options)))
+            if len(filled) == len(rows):
+                raise
+    else:
+        filled = filled_rows(whole, **reading(options))
+    return _analyse(whole, filled, options, notes)
+
+
+def _analyse(
+    whole: AnnData, rows: np.ndarray, options: Namespace, notes: list[str]
+) -> tuple[AnnData, np.ndarray, list[str]]:
+    command = COMMANDS[options.command]
+    cells = whole if len(rows) == whole.n_obs else some_cells(whole, rows)
+    is_good = called(cells, "ok") if command.embeds else np.ones(len(rows), bool)
+    for name in [*options.root, *(options.terminals or ())]:
+        if name in whole.obs_names and name not in cells.obs_names:
+            raise ValueError(f"The cell {name!r} is empty, so it has no place. Name another.")
+        named = np.asarray(cells.obs_names == name)
+        if options.groupby in cells.obs:
+            named |= np.asarray(cells.obs[options.groupby].astype(str) == name)
+        if not is_good[named].any():  # what the user names takes part, whatever its call
+            is_good |= named
+    good = cells if is_good.all() else some_cells(cells, np.flatnonzero(is_good))
+    earlier = dict(good.uns)
+
+    def new(adata: AnnData) -> list[str]:
+        return [name for name in results(adata) if adata.uns[name] is not earlier.get(name)]
+
+    command.work(good, options, notes)
+    if good is not cells:
+        extend_results(cells, good, is_good, new(good), **reading(options), **common(options))
+        notes.append(
+            f"{np.sum(~is_good):,} damaged cell(s) and doublet(s) shaped neither the model nor the "
+            "genes, and took their results from their neighbours."
+        )
+    del good
+    compare(cells, options, new(cells))
+    return cells, rows, new(cells)
 
 
 @contextmanager

@@ -197,8 +197,8 @@ def test_cluster_writes_results_whose_text_stays_text(tmp_path):
     assert list(table["cell"][:4]) == ["'=1+1", "'-2", "'@x", "cell0_3"]
     assert set(table["note"]) == {"'+cmd"}
     endings = {p.name.removeprefix("r") for p in (tmp_path / "out").iterdir()} - {"_tree.png"}
-    assert endings == {".h5ad", "_report.html", "_cells.csv", "_markers.csv"} | {
-        f"_{name}.png" for name in ("map", "evidence", "markers")
+    assert endings == {".h5ad", "_report.html", "_cells.csv", "_markers.csv", "_quality.csv"} | {
+        f"_{name}.png" for name in ("map", "evidence", "markers", "quality")
     }
 
 

@@ -7,6 +7,7 @@ import pytest
 from planted import counts
 
 from scdha_scanpy._results.registry import TOOLS
+from scdha_scanpy.cli.alongside import alongside
 from scdha_scanpy.cli.outputs import check_outputs, draft_outputs
 
 MARKERS = TOOLS["tl.dha_markers"]
@@ -48,3 +49,13 @@ def test_force_removes_the_earlier_tables_and_no_others(tmp_path, from_0_3):
     (tmp_path / "r_markers.csv").write_text("the user's")
     publish(output, 4, force=True)
     assert (tmp_path / "r_markers.csv").read_text() == "the user's"
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_work_alongside_is_complete_or_its_error_is_raised(tmp_path, monkeypatch, workers):
+    monkeypatch.setattr("scdha_scanpy.cli.alongside.n_workers", lambda: workers)
+    with alongside((tmp_path / "figure").touch):
+        (tmp_path / "table").touch()
+    assert {path.name for path in tmp_path.iterdir()} == {"figure", "table"}
+    with pytest.raises(FileNotFoundError), alongside((tmp_path / "no" / "figure").touch):
+        pass

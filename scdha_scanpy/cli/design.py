@@ -1,0 +1,36 @@
+"""The columns that the options name, and whether the comparison can be made from them."""
+
+from argparse import Namespace
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+from .._input.study import read_study
+
+
+def needed_columns(options: Namespace) -> list[str]:
+    named = [options.groupby, options.sample_key, options.compare]
+    return list(filter(None, [*options.batch_key, *named, *options.covariates]))
+
+
+def design(options: Namespace) -> dict[str, Any]:
+    """The arguments of `tl.dha_compare`."""
+    return {
+        "condition_key": options.compare,
+        "sample_key": options.sample_key,
+        "reference": options.control,
+        "covariates": options.covariates,
+    }
+
+
+def check_design(obs: pd.DataFrame, options: Namespace) -> None:
+    """`obs` has a row for each cell, or for each sample."""
+    if not options.compare:
+        return
+    if not options.sample_key:
+        raise ValueError(
+            "--compare needs samples as replicates. Pass several inputs, or `--sample-key` with "
+            "the column that names each cell's sample."
+        )
+    read_study(AnnData(obs=obs), **design(options))

@@ -1,0 +1,138 @@
+"""The work is done on some of the cells. The others keep their rows."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from .._input.hdf5 import StoredRows
+from .._input.source import open_source
+from .._results import keys as _keys
+from .._results.provenance import provenance_of
+from .quality import called
+
+_UNIT_SAMPLE = 3_000
+
+
+def filled_rows(adata: ad.AnnData, transform: str | None, **reading: Any) -> np.ndarray:
+    """The cells that are neither all zero nor constant, over the genes that will be used."""
+    source = open_source(
+        adata, use_raw=None, transform=transform or "auto", size=_UNIT_SAMPLE, seed=0, **reading
+    )
+    read = source.cells.read
+    flat = source.matrix.stack(lambda block, _: read(block, slice(0))[1], "Checking cells")
+    if flat.all():
+        raise ValueError(
+            f"Every cell of {source.matrix.name} is empty. Check the input, or `layer`."
+        )
+    return np.flatnonzero(~flat)
+
+
+def some_cells(adata: ad.AnnData, rows: np.ndarray, results: bool = True) -> ad.AnnData:
+    """As `adata[rows].copy()`, but matrices that are on disk stay there.
+
+    Without `results`, it has neither `obsm` nor our records in `uns`.
+    """
+
+    def take(matrix: Any) -> Any:
+        if matrix is None or len(rows) == adata.n_obs:
+            return matrix
+        if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
+            return (matrix.tocsr() if sparse.issparse(matrix) else matrix)[rows]
+        return SomeRows(matrix, rows)
+
+    return ad.AnnData(
+        take(adata.X),
+        obs=adata.obs.iloc[rows].copy(),
+        var=adata.var.copy(),
+        uns={k: v for k, v in adata.uns.items() if results or not provenance_of(adata, k)},
+        obsm={name: _rows_of(values, rows) for name, values in adata.obsm.items() if results},
+        layers={name: take(layer) for name, layer in adata.layers.items() if name is not None},
+        raw=adata.raw and {"X": take(adata.raw.X), "var": adata.raw.var},
+    )
+
+
+def _rows_of(values: Any, rows: np.ndarray) -> Any:
+    if isinstance(values, pd.DataFrame):
+        return values.iloc[rows]
+    return values if len(rows) == values.shape[0] else values[rows]
+
+
+def usable_cells(adata: ad.AnnData) -> ad.AnnData:
+    """The cells that shaped an earlier run's results, so that its output can be a reference."""
+    if _keys.LATENT not in adata.obsm:
+        return adata
+    placed = np.isfinite(np.asarray(adata.obsm[_keys.LATENT])[:, 0]) & called(adata, "ok")
+    return adata if placed.all() else some_cells(adata, np.flatnonzero(placed))
+
+
+def cell_fields(adata: ad.AnnData, records: Iterable[str]) -> list[str]:
+    """What these results wrote for each cell, such as "obs/dha_cluster"."""
+    fields = (field for name in records for field in provenance_of(adata, name)["fields"])
+    return [field for field in dict.fromkeys(fields) if field.startswith(("obs/", "obsm/"))]
+
+
+def put_back(
+    whole: ad.AnnData,
+    part: ad.AnnData,
+    rows: np.ndarray,
+    new: Iterable[str],
+    others: tuple[np.ndarray, Mapping[str, Any]] | None = None,
+) -> None:
+    """Give `whole` the `new` results of `part`, which is its `rows`.
+
+    The rest get no value, unless `others` has their rows and their values of each field.
+    """
+    for slot in ("obs", "obsm", "layers"):
+        for name in set(getattr(whole, slot).keys()) - set(getattr(part, slot).keys()):
+            del getattr(whole, slot)[name]  # outdated by the new results
+    for field in cell_fields(part, new):
+        slot, name = field.split("/", 1)
+        values = getattr(part, slot)[name]
+        spread = _spread(values, rows, whole.n_obs)
+        if others is not None:
+            spread[others[0]] = others[1][field]
+        if isinstance(values, pd.DataFrame):
+            spread = pd.DataFrame(spread, whole.obs_names, values.columns)
+        getattr(whole, slot)[name] = spread
+    whole.var, whole.uns = part.var, part.uns
+
+
+def _spread(values: Any, rows: np.ndarray, count: int) -> Any:
+    if isinstance(values, pd.Series) and values.dtype.kind != "f":
+        if values.dtype.kind in "biu":
+            values = values.convert_dtypes()  # to the type that has a missing value
+        return values.set_axis(rows).reindex(range(count)).array.copy()
+    values = np.asarray(values)
+    spread = np.full((count, *values.shape[1:]), np.nan, values.dtype)
+    spread[rows] = values
+    return spread
+
+
+class SomeRows(ad.abc.CSRDataset):
+    """The ascending `rows` of a matrix on disk, dense or sparse, as `Matrix` reads it."""
+
+    def __init__(self, matrix: Any, rows: np.ndarray) -> None:
+        self.shape, self.dtype = (len(rows), matrix.shape[1]), matrix.dtype
+        self.format = getattr(matrix, "format", "csr")
+        if isinstance(matrix, SomeRows):
+            matrix, rows = matrix._matrix, matrix._rows[rows]
+        elif self.format == "csr" and getattr(matrix, "backend", None) == "hdf5":
+            matrix = StoredRows(matrix)
+        self._matrix: Any = matrix
+        self._rows: np.ndarray = rows
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, tuple):  # whole columns, of a matrix that is stored by column
+            return self._matrix[index][self._rows]
+        rows = self._rows[index]
+        # One read and a copy are quicker than many reads, where few rows are skipped.
+        if isinstance(index, slice) and rows[-1] - rows[0] < 2 * len(rows):
+            return self._matrix[rows[0] : rows[-1] + 1][rows - rows[0]]
+        return self._matrix[rows]
+
+    def to_memory(self) -> Any:
+        return self[:, :] if self.format == "csc" else self[:]
