@@ -6,7 +6,7 @@ from importlib.metadata import version
 from anndata import AnnData
 
 from ... import __version__
-from ..._results.tools.words import UNITS, text
+from ..._results.tools.words import read_as, text
 from .. import results as tools
 from ..analysis import Analysis
 from ..blocks import Block, Facts, Piece, Section, Text
@@ -67,7 +67,7 @@ def _input_facts(adata: AnnData, found: Results) -> dict[str, str]:
             matrix = "The raw matrix"
         if params.get("layer") is not None:
             matrix = f"The layer {params['layer']}"
-        facts["Values"] = f"{matrix}, read as {UNITS.get(params['unit'], params['unit'])}"
+        facts["Values"] = f"{matrix}, read as {read_as(params)}"
     if embedding := found.first(tools.EMBED):
         facts["Genes in the model"] = f"{len(embedding.record['model']['genes']):,}"
         embedded = len(embedding.record.get("provenance", embedding.record)["cell_tags"])
