@@ -41,7 +41,7 @@ def quasi_f_test(counts: np.ndarray, sizes: np.ndarray, design: Design) -> dict[
     conditions = sorted(design.estimable)
     width = max(16, _CHUNK_VALUES // (len(counts) * len(design.columns)))
     parts = [
-        _fit_genes(np.ascontiguousarray(counts[:, genes]), sizes, design, dispersion, conditions)
+        fit_genes(np.ascontiguousarray(counts[:, genes]), sizes, design, dispersion, conditions)
         for genes in spans(counts.shape[1], width)
     ]
     variance, df, folds, gains = map(np.hstack, zip(*parts, strict=True))
@@ -53,7 +53,7 @@ def quasi_f_test(counts: np.ndarray, sizes: np.ndarray, design: Design) -> dict[
     }
 
 
-def _fit_genes(
+def fit_genes(
     counts: np.ndarray, sizes: np.ndarray, design: Design, dispersion: float, conditions: list[int]
 ) -> tuple[np.ndarray, ...]:
     """Each gene's s2 and its degrees of freedom, and each condition's fold and gain in deviance."""
