@@ -71,15 +71,17 @@ def moderated_t(
 ) -> dict[int, Effects]:
     """Each estimable condition's effect on `values`, which are samples by genes or groups.
 
-    Unless the columns `borrow` each other's variance, this is the ordinary t-test. No variance is
-    taken to be below `least`.
+    Unless the columns `borrow` each other's variance, this is the ordinary t-test. Unlike in limma,
+    borrowing never lowers a variance: some types and genes really vary far more between donors
+    than the rest. Nor is one taken to be below `least`.
     """
     model = LeastSquares(design, np.ones((len(values), 1)))
     coefficients, fitted = model.solve(values)
     df = np.full(values.shape[1], float(design.residual_df))
     variance = np.square(values - fitted).sum(axis=0) / df.clip(1)
     if borrow:
-        variance, df = moderate(variance, df)
+        posterior, df = moderate(variance, df)
+        variance = np.maximum(posterior, variance)
     found = {}
     for condition in design.estimable:
         term = design.column_of(condition)
