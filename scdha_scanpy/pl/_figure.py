@@ -108,12 +108,15 @@ def settle(ax: Axes) -> None:
 def finish(axes: Axes | Sequence[Axes], show: bool | None, return_fig: bool) -> Drawn:
     """As Scanpy does: return the figure if asked, else show it, else return the axes."""
     import matplotlib.pyplot as plt
-    import scanpy as sc
 
     panels = list(axes) if isinstance(axes, Sequence) else [axes]
     if return_fig:
         return _figure_of(panels[0])
-    if sc.settings.autoshow if show is None else show:
+    if show is None:
+        import scanpy as sc
+
+        show = sc.settings.autoshow
+    if show:
         plt.show()
         return None
     return panels if len(panels) > 1 else panels[0]
