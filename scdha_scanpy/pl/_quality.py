@@ -16,8 +16,8 @@ from ._figure import Drawn, escape, finish, get_panels, name_ticks, require_curr
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's colours, in the order of drawing: the rarer calls lie on top.
-_COLORS = {"empty": "#b0b0b0", "ok": "#0072b2", "doublet": "#e69f00", "damaged": "#cc3311"}
+_COLORS = {"ok": "#0072b2", "doublet": "#e69f00", "damaged": "#cc3311", "empty": "#b0b0b0"}
+_TICK_HEIGHTS = {"doublet": 0.97, "damaged": 0.93}  # on the curve, they would hide the cells
 _OWN_PANELS = 10  # more samples share one panel of ranks
 
 
@@ -34,7 +34,8 @@ def dha_quality(
 
     It shows the barcodes as :func:`~scdha_scanpy.pp.dha_quality` saw them, also after a subset has
     been taken. Dots are up to some 500 of each call and sample; the numbers count all. In the
-    shaded band, a barcode's genes decided whether it is empty.
+    shaded band, a barcode's genes decided whether it is empty. Ticks above the curve mark the
+    doublets and the damaged cells.
 
     Parameters
     ----------
@@ -76,13 +77,21 @@ def dha_quality(
 
 
 def _dots(ax: Axes, barcodes: pd.DataFrame, x: str, y: str) -> None:
-    for call, color in _COLORS.items():
-        own = barcodes[barcodes["call"] == call]
-        ax.scatter(own[x], own[y], s=8, color=color, linewidths=0, rasterized=True, label=call)
+    mixed = barcodes.sample(frac=1, random_state=0)  # so that no call hides another
+    colors = mixed["call"].astype(str).map(_COLORS).tolist()
+    ax.scatter(mixed[x], mixed[y], s=8, color=colors or None, linewidths=0, rasterized=True)
 
 
 def _ranks(ax: Axes, table: pd.DataFrame, barcodes: pd.DataFrame) -> None:
-    _dots(ax, barcodes, "rank", "counts")
+    from matplotlib.lines import Line2D
+
+    is_cell = barcodes["call"].where(barcodes["call"] == "empty", "ok")
+    _dots(ax, barcodes.assign(call=is_cell), "rank", "counts")
+    for call, height in _TICK_HEIGHTS.items():
+        ranks = barcodes["rank"][barcodes["call"] == call].to_numpy()
+        style = {"color": _COLORS[call], "markersize": 5, "transform": ax.get_xaxis_transform()}
+        ax.plot(ranks, np.full(len(ranks), height), "|", **style)
+    ax.set_ymargin(0.15)
     first, alone = table.iloc[0], len(table) == 1
     if alone and np.isfinite(first["sure_counts"]):
         ax.axhspan(first["min_counts"], first["sure_counts"], color="#f0f0f0", zorder=0)
@@ -92,9 +101,11 @@ def _ranks(ax: Axes, table: pd.DataFrame, barcodes: pd.DataFrame) -> None:
     ax.set_title((name or "Barcode ranks") if alone else f"{len(table)} samples")
     ax.set(xlabel="rank", ylabel="molecules" if table["judged"].all() else "total")
     labels = [f"{table[call].sum():,} {call}" for call in _COLORS]
-    ax.legend(
-        ax.collections, labels, loc="lower left", frameon=False, markerscale=2, handletextpad=0.1
-    )
+    marks = [
+        Line2D([], [], marker="|" if call in _TICK_HEIGHTS else "o", linestyle="", color=color)
+        for call, color in _COLORS.items()
+    ]
+    ax.legend(marks, labels, loc="lower left", frameon=False, handletextpad=0.1)
 
 
 def _damage(ax: Axes, cells: pd.DataFrame) -> None:
@@ -111,7 +122,7 @@ def _damage(ax: Axes, cells: pd.DataFrame) -> None:
 
 
 def _shares(ax: Axes, table: pd.DataFrame) -> None:
-    from matplotlib.ticker import PercentFormatter
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
 
     cells, below = (table["n_barcodes"] - table["empty"]).clip(lower=1), np.zeros(len(table))
     for call in ("damaged", "doublet"):
@@ -119,7 +130,8 @@ def _shares(ax: Axes, table: pd.DataFrame) -> None:
         ax.bar(range(len(table)), share, bottom=below, color=_COLORS[call], label=call)
         below = below + share
     name_ticks(ax.xaxis, table["sample"])
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     ax.set(xlim=(-1, len(table)), ylim=(0, max(0.1, 1.25 * below.max())))
     ax.set(xlabel="sample", ylabel="of the barcodes that are not empty", title="Calls")
     ax.legend(loc="upper center", ncols=2, frameon=False)

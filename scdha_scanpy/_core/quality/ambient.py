@@ -15,7 +15,7 @@ from ..expression.normalize import reduce_rows, take_columns
 Read = Callable[[np.ndarray], sparse.csr_array]  # the counts of some rows, less mitochondrial genes
 
 _STRAY_COUNTS = 10  # a barcode with fewer is a sequencing error, or a droplet with no bead
-_FEW_COUNTS = 100  # no filter passes so few molecules of a whole transcriptome
+FEW_COUNTS = 100  # no filter passes so few molecules of a whole transcriptome
 _LEAST_CELL = 50  # molecules; fewer cannot show a cell's type
 _DEEP_CELLS = 10  # barcodes within this factor of the deepest are surely cells
 _FEWEST_DROPLETS = 50  # fewer show no profile
@@ -57,7 +57,7 @@ def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
             continue
         droplets = read(_evenly(shallow[counts[shallow] <= 1.5 * level], _POOL_DROPLETS))
         deep = read(_evenly(cells, _POOL_CELLS))
-        unfiltered = has_strays or level <= min(_FEW_COUNTS, depth / _WIDE_GAP)
+        unfiltered = has_strays or level <= min(FEW_COUNTS, depth / _WIDE_GAP)
         too_many = unfiltered and len(shallow) > (_MANY_OVER_STRAYS if has_strays else _MANY) * len(
             cells
         )
@@ -120,7 +120,7 @@ def _is_mixture(droplets: sparse.csr_array, cells: sparse.csr_array, level: floa
     A mixture has few genes of its own, has the markers of most types, and does not vary in them.
     """
     pooled, usual = _shares(column_sums(droplets)), _shares(column_sums(cells))
-    if level > _FEW_COUNTS and divergence(droplets, pooled).mean() > _SAME / 5:
+    if level > FEW_COUNTS and divergence(droplets, pooled).mean() > _SAME / 5:
         return False  # as large as small cells, and not as uniform as one solution
     genes = np.argsort(-usual, kind="stable")[:_COMPARED_GENES]
     genes = genes[usual[genes] > 0]

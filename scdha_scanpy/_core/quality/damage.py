@@ -17,7 +17,10 @@ _NEIGHBORS = 15  # a type this small is still most of its own neighbourhood
 _SHARE_FLOOR = 0.005  # added to the mitochondrial share: in nuclei, three times nothing is nothing
 _OUTLIER = 3.5  # robust SDs; Iglewicz and Hoaglin's limit for a modified z-score
 _LEAST_FOLD = np.log(2)  # a smaller change is no damage, however uniform the other cells are
-_ALIKE = 0.7  # the cosine from which a cell could be of its neighbours' type
+_SUSPECT_FALL = np.log(1.6)  # in genes, beside the whole sample, with a doubled mitochondrial share
+# A type has this many genes that are detected in a share of its cells so much, and so many times,
+# larger than in another's. Between two sets of `_NEIGHBORS` cells, chance seldom gives that.
+_OWN_GENES, _OWN_LEAD, _OWN_FOLD = 3, 0.4, 3
 _MAD_TO_SD = 1.4826
 
 
@@ -25,27 +28,38 @@ _MAD_TO_SD = 1.4826
 class DamageModel:
     space: Space
     directions: np.ndarray  # of the fitted cells
+    detected: np.ndarray  # those by the space's genes
     signs: np.ndarray  # of those, as from `_signs`
-    sound: np.ndarray  # those that show no sign of damage beside the whole sample
+    sound: np.ndarray  # the positions of those that show no damage beside the whole sample
 
     def excess(self, counts: np.ndarray, barcodes: Barcodes) -> np.ndarray:
-        """Cells by two logs: the rise in mitochondrial share, and the fall in genes."""
-        directions = _directions(self.space, counts, barcodes)
-        near, distance = nearest(self.directions[self.sound], _NEIGHBORS, directions)
-        usual = np.median(self.signs[self.sound][near], axis=1)
-        # With no sound cells like it, a cell is of a type that is small or rich in mitochondria.
-        apart = np.flatnonzero(1 - np.median(distance, axis=1) ** 2 / 2 < _ALIKE)
-        if len(apart):
-            near, _ = nearest(self.directions, _NEIGHBORS, directions[apart])
-            usual[apart] = np.median(self.signs[near], axis=1)
-        return _signs(barcodes) - usual
+        """Cells by two logs: the rise in mitochondrial share, and the fall in genes.
+
+        Damaged cells resemble each other, so a cell is compared with sound ones. But damage only
+        takes genes away: with genes that those lack, it is of another type, and is compared with
+        its nearest cells of any kind.
+        """
+        directions, signs = _directions(self.space, counts, barcodes), _signs(barcodes)
+        sound = self.sound[nearest(self.directions[self.sound], _NEIGHBORS, directions)[0]]
+        excess = signs - np.median(self.signs[sound], axis=1)
+        odd = np.flatnonzero(excess.max(axis=1) > _LEAST_FOLD)
+        alike, _ = nearest(self.directions, _NEIGHBORS, directions[odd])
+        # The soundest half set the median. The rest may be the largest cells of the other type.
+        order = np.argsort(self.signs[sound[odd]].sum(axis=2), axis=1)[:, : _NEIGHBORS // 2 + 1]
+        theirs = self.detected[np.take_along_axis(sound[odd], order, axis=1)].mean(axis=1)
+        ours = self.detected[alike].mean(axis=1)
+        apart = (ours > np.maximum(theirs + _OWN_LEAD, _OWN_FOLD * theirs)).sum(
+            axis=1
+        ) >= _OWN_GENES
+        excess[odd[apart]] = signs[odd[apart]] - np.median(self.signs[alike[apart]], axis=1)
+        return excess
 
 
 def fit_damage(space: Space, counts: np.ndarray, barcodes: Barcodes) -> DamageModel:
     signs = _signs(barcodes)
     rise, fall = (signs - np.median(signs, axis=0)).T
-    sound = (rise < _LEAST_FOLD) | (fall < 0)
-    return DamageModel(space, _directions(space, counts, barcodes), signs, sound)
+    sound = np.flatnonzero((rise <= _LEAST_FOLD) | (fall <= _SUSPECT_FALL))
+    return DamageModel(space, _directions(space, counts, barcodes), counts > 0, signs, sound)
 
 
 def damaged_cells(excess: np.ndarray, whole_transcriptome: bool) -> np.ndarray:

@@ -1,42 +1,60 @@
-"""Noticing, before a model is fitted, that much of its sample is empty droplets."""
+"""Noticing, before a model is fitted, that much of its matrix is empty droplets."""
+
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from ..compute.stacking import csr
+from ..expression.cells import Cells
 from ..expression.normalize import Scaling, reduce_rows
-from .ambient import find_ambient
+from .ambient import FEW_COUNTS, Read, find_ambient
 from .barcodes import WHOLE_SHARE
 
 _HARMFUL_SHARE = 0.2  # of the barcodes; from here on, droplets take genes and components from cells
-_JUDGED_ROWS = 200  # batches with fewer in the sample are judged together
+_JUDGED_ROWS = 200  # batches with fewer are judged together
+_PROBED_VALUES = 10_000
 
 
-def empty_share(sample: sparse.csr_array, batches: np.ndarray, scaling: Scaling) -> float:
-    """The share of the rows that are empty droplets, if it is a harmful one; otherwise 0."""
-    genes = np.diff(sample.indptr)
+def empty_share(cells: Cells) -> float:
+    """The share of the barcodes that are empty droplets, if it is a harmful one; otherwise 0."""
+    scaling, sample, genes = cells.read.scaling, cells.sample, np.diff(cells.sample.indptr)
+    # A sample of a few thousand barcodes of an unfiltered matrix may hold hardly any cell.
+    too_thin = len(genes) < cells.matrix.shape[0] and np.median(genes) < FEW_COUNTS / 2
     # Droplets have far fewer genes than cells, in any unit. Much data stops here, at no cost.
     few = genes * 3 < np.sort(genes)[-min(len(genes), 10)]
-    if not scaling.log or few.mean() < _HARMFUL_SHARE:
+    if not scaling.log or not (too_thin or few.mean() >= _HARMFUL_SHARE):
         return 0.0
-    molecules = _molecules(sample, scaling)
-    counts = reduce_rows(np.add, molecules.data, molecules.indptr)
-    parts = np.where(np.bincount(batches)[batches] >= _JUDGED_ROWS, batches, -1)
-    members = (np.flatnonzero((parts == part) & (counts > 0)) for part in np.unique(parts))
-    share = sum(_empty_rows(molecules, counts, rows) for rows in members) / len(counts)
+    some = scaling.linear(sample.data[:: sample.nnz // _PROBED_VALUES + 1])
+    whole = bool((some == np.rint(some)).mean() >= WHOLE_SHARE)
+    molecules = partial(_molecules, scaling, whole)
+    if too_thin:
+        counts = cells.matrix.stack(partial(_counts, scaling, whole), "Counting molecules")
+        share = _share(counts, cells.batches, lambda rows: molecules(cells.matrix.rows(rows)))
+    else:
+        counts, batches = _counts(scaling, whole, sample), cells.batches[cells.index]
+        share = _share(counts, batches, lambda rows: molecules(sample[rows]))
     return share if share >= _HARMFUL_SHARE else 0.0
 
 
-def _empty_rows(molecules: sparse.csr_array, counts: np.ndarray, rows: np.ndarray) -> int:
-    ambient = find_ambient(counts[rows], lambda some: molecules[rows[some]]) if len(rows) else None
-    return 0 if ambient is None else int((counts[rows] < ambient.sure_counts).sum())
+def _share(counts: np.ndarray, batches: np.ndarray, read: Read) -> float:
+    def empty(rows: np.ndarray) -> int:
+        ambient = find_ambient(counts[rows], lambda some: read(rows[some]))
+        return 0 if ambient is None else int((counts[rows] < ambient.sure_counts).sum())
+
+    parts = np.where(np.bincount(batches)[batches] >= _JUDGED_ROWS, batches, -1)
+    members = (np.flatnonzero((parts == part) & (counts > 0)) for part in np.unique(parts))
+    return sum(empty(rows) for rows in members if len(rows)) / len(counts)
 
 
-def _molecules(sample: sparse.csr_array, scaling: Scaling) -> sparse.csr_array:
+def _molecules(scaling: Scaling, whole: bool, block: sparse.csr_array) -> sparse.csr_array:
     """Counts, also from normalised values and logs: a row's least value is then one molecule."""
-    values, ends = scaling.linear(sample.data), sample.indptr
-    some = values[:: len(values) // 10_000 + 1]
-    if (some == np.rint(some)).mean() < WHOLE_SHARE:
+    values, ends = scaling.linear(block.data), block.indptr
+    if not whole:
         least = reduce_rows(np.minimum, np.where(values > 0, values, np.inf), ends, empty=1)
         values = np.rint(values / np.repeat(least, np.diff(ends)))
-    return csr(values, sample.indices, ends, sample.shape[1])
+    return csr(values, block.indices, ends, block.shape[1])
+
+
+def _counts(scaling: Scaling, whole: bool, block: sparse.csr_array, *_: slice) -> np.ndarray:
+    return reduce_rows(np.add, _molecules(scaling, whole, block).data, block.indptr)
