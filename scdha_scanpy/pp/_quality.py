@@ -10,6 +10,7 @@ from scipy import sparse
 from .._core.compute.runtime import info, notice, one_thread, parallel
 from .._core.expression.cells import shuffled
 from .._core.expression.repair import Repair
+from .._core.quality.ambient import PANEL_GENES
 from .._core.quality.barcodes import Barcodes, count_barcodes
 from .._core.quality.check import CALLS, EMPTY, FEWEST_CELLS, Checked, check_sample
 from .._core.quality.summary import drawn_barcodes, sample_row
@@ -19,8 +20,6 @@ from .._input.fields import Seed, as_seed
 from .._results import keys as _keys
 from .._results.provenance import claim
 from .._results.tools.words import text
-
-_PANEL_GENES = 3_000  # up to this many are a targeted panel, or a selection of variable genes
 
 
 def dha_quality(
@@ -124,7 +123,7 @@ def _check(counts: Counts, barcodes: Barcodes, rows: np.ndarray, seed: int) -> C
         block = counts.matrix.rows(rows[some])
         return nuclear(block, some) if counts.mitochondrial.any() else block
 
-    whole_transcriptome = counts.n_genes > _PANEL_GENES
+    whole_transcriptome = counts.n_genes > PANEL_GENES
     return check_sample(barcodes[rows], read, whole_transcriptome, np.random.default_rng(seed))
 
 
@@ -151,11 +150,11 @@ def _notes(adata: AnnData, counts: Counts, table: pd.DataFrame, too_small: list[
     if table["judged"].sum() <= len(too_small):
         return notes
     panel = f"the {counts.n_genes:,} genes are a panel or a selection"
-    if counts.n_genes <= _PANEL_GENES and table["median_mitochondrial"].isna().all():
+    if counts.n_genes <= PANEL_GENES and table["median_mitochondrial"].isna().all():
         notes.append(
             f"Damaged cells were not looked for: there are no mitochondrial genes, and {panel}."
         )
-    elif counts.n_genes <= _PANEL_GENES:
+    elif counts.n_genes <= PANEL_GENES:
         notes.append(f"Only cells with a high mitochondrial share were called damaged: {panel}.")
     elif table["median_mitochondrial"].isna().all():
         notes.append(

@@ -14,6 +14,7 @@ from ..expression.normalize import reduce_rows, take_columns
 
 Read = Callable[[np.ndarray], sparse.csr_array]  # the counts of some rows, less mitochondrial genes
 
+PANEL_GENES = 3_000  # up to this many are a targeted panel, or a selection of variable genes
 _STRAY_COUNTS = 10  # a barcode with fewer is a sequencing error, or a droplet with no bead
 FEW_COUNTS = 100  # no filter passes so few molecules of a whole transcriptome
 _LEAST_CELL = 50  # molecules; fewer cannot show a cell's type
@@ -46,10 +47,12 @@ def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
     """The plateau of empty droplets under a sample's cells, or `None` if it has been filtered.
 
     `counts` has each barcode's molecules, none of them 0. Shallow barcodes are empty droplets if
-    they are one mixture of the deep ones, or if there are too many, too shallow, to be cells.
+    they are one mixture of the deep ones.
     """
     least = _sure_cell_counts(counts)
     cells, depth = np.flatnonzero(counts >= least), float(np.median(counts[counts >= least]))
+    if depth < FEW_COUNTS:  # such cells cannot be told from droplets
+        return None
     has_strays = (counts < _STRAY_COUNTS).sum() > len(cells) and depth >= _WIDE_GAP * _STRAY_COUNTS
     for floor in (_STRAY_COUNTS, 0):  # strays, though many, are not the plateau if there is one
         shallow = np.flatnonzero((counts >= floor) & (counts < least))
@@ -57,11 +60,15 @@ def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
             continue
         droplets = read(_evenly(shallow[counts[shallow] <= 1.5 * level], _POOL_DROPLETS))
         deep = read(_evenly(cells, _POOL_CELLS))
-        unfiltered = has_strays or level <= min(FEW_COUNTS, depth / _WIDE_GAP)
-        too_many = unfiltered and len(shallow) > (_MANY_OVER_STRAYS if has_strays else _MANY) * len(
-            cells
-        )
-        if not (too_many or (has_strays and not floor) or _is_mixture(droplets, deep, level)):
+        if has_strays:
+            crowded = not floor or len(shallow) > _MANY_OVER_STRAYS * len(cells)
+        else:
+            crowded = level <= min(FEW_COUNTS, depth / _WIDE_GAP) and len(shallow) > _MANY * len(
+                cells
+            )
+        # In a panel, one type can have a hundred times the molecules of all the others.
+        crowded = crowded and deep.shape[1] > PANEL_GENES
+        if not _is_mixture(droplets, deep, level, crowded):
             continue
         # The plateau is about log-normal. A sure cell is past its tail, and nearer to the cells.
         quartile = np.median(counts[(counts >= level) & (counts < max(least, 3 * level))])
@@ -114,19 +121,25 @@ def _sure_cell_counts(counts: np.ndarray) -> float:
     return least
 
 
-def _is_mixture(droplets: sparse.csr_array, cells: sparse.csr_array, level: float) -> bool:
+def _is_mixture(
+    droplets: sparse.csr_array, cells: sparse.csr_array, level: float, crowded: bool
+) -> bool:
     """Whether shallow barcodes are all one mixture of the deep ones, rather than shallow cells.
 
     A mixture has few genes of its own, has the markers of most types, and does not vary in them.
+    Real droplets also hold debris, and RNA of cells that burst. So where they are `crowded`, too
+    many and too shallow to be cells, it is enough that they have the cells' abundant genes.
     """
     pooled, usual = _shares(column_sums(droplets)), _shares(column_sums(cells))
-    if level > FEW_COUNTS and divergence(droplets, pooled).mean() > _SAME / 5:
-        return False  # as large as small cells, and not as uniform as one solution
     genes = np.argsort(-usual, kind="stable")[:_COMPARED_GENES]
     genes = genes[usual[genes] > 0]
-    own = pooled[pooled > _OWN_FOLD * usual + _RARE_GENE].sum()
     if len(genes) < _AXES:
         return False
+    if crowded:
+        return bool(np.mean((pooled[genes] / usual[genes]).clip(max=1)) > _COVERED / 2)
+    if level > FEW_COUNTS and divergence(droplets, pooled).mean() > _SAME / 5:
+        return False  # as large as small cells, and not as uniform as one solution
+    own = pooled[pooled > _OWN_FOLD * usual + _RARE_GENE].sum()
     shares = take_columns(cells, genes).toarray() / cells.sum(axis=1).clip(1)[:, None]
     scale = 1 / np.sqrt(usual[genes])
     residuals = (shares - usual[genes]) * scale

@@ -52,6 +52,8 @@ class DamageModel:
             axis=1
         ) >= _OWN_GENES
         excess[odd[apart]] = signs[odd[apart]] - np.median(self.signs[alike[apart]], axis=1)
+        # A rise of a few molecules may be chance: take off its Poisson error.
+        excess[:, 0] -= 1 / np.sqrt(barcodes.mitochondrial + 1) * (barcodes.mitochondrial > 0)
         return excess
 
 

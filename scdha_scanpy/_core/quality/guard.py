@@ -11,7 +11,7 @@ from ..expression.normalize import Scaling, reduce_rows
 from .ambient import FEW_COUNTS, Read, find_ambient
 from .barcodes import WHOLE_SHARE
 
-_HARMFUL_SHARE = 0.2  # of the barcodes; from here on, droplets take genes and components from cells
+_HARMFUL_SHARE = 0.1  # of the barcodes; from about here, droplets make types merge
 _JUDGED_ROWS = 200  # batches with fewer are judged together
 _PROBED_VALUES = 10_000
 
