@@ -91,7 +91,7 @@ def test_degenerate_matrices_get_calls(values):
         adata.var_names = [f"MT-{i}" for i in range(20)]
     calls = checked(adata)
     assert (calls[~values.any(axis=1)] == "empty").all()
-    assert (calls == "ok").sum() >= 0.5 * values.any(axis=1).sum()
+    assert (calls[values.sum(axis=1) > values.sum(axis=1).max() / 5] == "ok").all()
     assert len(sd.pl.dha_quality(adata, show=False)) == 3
 
 

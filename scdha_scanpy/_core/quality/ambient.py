@@ -21,9 +21,10 @@ _LEAST_CELL = 50  # molecules; fewer cannot show a cell's type
 _DEEP_CELLS = 10  # barcodes within this factor of the deepest are surely cells
 _FEWEST_DROPLETS = 50  # fewer show no profile
 _GAP, _WIDE_GAP = 5, 20  # the median sure cell over the median empty droplet
+_PLATEAU_WIDTH = 4  # hardly any empty droplet has this many times the median one's molecules
 _POOL_DROPLETS, _POOL_CELLS = 5_000, 500  # the most that are read for a profile
 _MANY_OVER_STRAYS, _MANY = 2, 5  # shallow barcodes for each sure cell: no type is so common
-_COMPARED_GENES, _MARKERS, _AXES = 300, 30, 5
+_ABUNDANT_GENES, _VARIABLE_GENES, _MARKERS, _AXES = 1_500, 200, 30, 5
 _OWN_FOLD, _OWN_SHARE = 10, 0.15  # a type has more of its molecules in genes so much enriched
 _MIXED = 0.25  # of the cells' covariance; thinned cells keep all of it, and ambient RNA none
 _COVERED = 0.25  # most of the cells' markers have this much of their share in ambient RNA
@@ -71,10 +72,11 @@ def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
         if not _is_mixture(droplets, deep, level, crowded):
             continue
         # The plateau is about log-normal. A sure cell is past its tail, and nearer to the cells.
-        quartile = np.median(counts[(counts >= level) & (counts < max(least, 3 * level))])
+        top = min(max(least, _PLATEAU_WIDTH * level), depth)
+        level, quartile = np.quantile(counts[(counts >= floor) & (counts < top)], [0.5, 0.75])
         chance = min(_FALSE_CELLS * len(cells) / len(shallow), 0.01)
         tail = level * (quartile / level) ** (ndtri(1 - chance) / ndtri(0.75))
-        sure = min(max(np.sqrt(level * depth), tail), depth)
+        sure = min(max(np.sqrt(level * depth), tail), top)
         profile = _shares(column_sums(droplets) + _shares(column_sums(deep)) / _RARE_GENE)
         return Ambient(level, min(max(level, _LEAST_CELL), sure), sure, profile, droplets)
     return None
@@ -131,37 +133,40 @@ def _is_mixture(
     many and too shallow to be cells, it is enough that they have the cells' abundant genes.
     """
     pooled, usual = _shares(column_sums(droplets)), _shares(column_sums(cells))
-    genes = np.argsort(-usual, kind="stable")[:_COMPARED_GENES]
+    genes = np.argsort(-usual, kind="stable")[:_ABUNDANT_GENES]
     genes = genes[usual[genes] > 0]
     if len(genes) < _AXES:
         return False
     if crowded:
-        return bool(np.mean((pooled[genes] / usual[genes]).clip(max=1)) > _COVERED / 2)
+        return bool(np.minimum(pooled, usual)[genes].sum() > _COVERED / 2 * usual[genes].sum())
     if level > FEW_COUNTS and divergence(droplets, pooled).mean() > _SAME / 5:
         return False  # as large as small cells, and not as uniform as one solution
     own = pooled[pooled > _OWN_FOLD * usual + _RARE_GENE].sum()
-    shares = take_columns(cells, genes).toarray() / cells.sum(axis=1).clip(1)[:, None]
+    sizes = cells.sum(axis=1).clip(1)
     scale = 1 / np.sqrt(usual[genes])
-    residuals = (shares - usual[genes]) * scale
-    markers = genes[np.argsort(-residuals.var(axis=0), kind="stable")[:_MARKERS]]
-    covered = np.quantile(pooled[markers] / usual[markers], 0.25)
-    axes = np.zeros((len(usual), min(_AXES, len(shares))))
-    axes[genes] = principal_axes(residuals, _AXES)[0] * scale[:, None]
-    return bool(
-        own < _OWN_SHARE
-        and covered > _COVERED
-        and _variance(droplets, axes) < _MIXED * _variance(cells, axes)
-    )
+    residuals = (take_columns(cells, genes).toarray() / sizes[:, None] - usual[genes]) * scale
+    variable = np.argsort(-residuals.var(axis=0), kind="stable")[:_VARIABLE_GENES]
+    markers = genes[variable[:_MARKERS]]
+    if own > _OWN_SHARE or np.quantile(pooled[markers] / usual[markers], 0.25) < _COVERED:
+        return False
+    turn, _ = principal_axes(residuals[:, variable], _AXES)
+    axes = np.zeros((len(usual), turn.shape[1]))
+    axes[genes[variable]] = turn * scale[variable, None]
+    (found, error), (expected, _) = _variance(droplets, axes), _variance(cells, axes)
+    # Cells of one line vary too little for this test. Then a wide gap gets the benefit of the doubt.
+    doubt = _MARGIN * error * (1 if np.median(sizes) >= _WIDE_GAP * level else -1)
+    return bool(found < _MIXED * expected + doubt)
 
 
-def _variance(block: sparse.csr_array, axes: np.ndarray) -> float:
-    """Between rows, along `axes`, less what sampling their molecules adds."""
+def _variance(block: sparse.csr_array, axes: np.ndarray) -> tuple[float, float]:
+    """Between rows along `axes`, less what sampling their molecules adds; and its standard error."""
     sizes = block.sum(axis=1, dtype=np.float64)
-    pairs = sizes * (sizes - 1)
     centred = axes - _shares(column_sums(block)) @ axes
     products = ((block @ centred) ** 2).sum(axis=1) - block @ (centred**2).sum(axis=1)
-    # Weighted by molecules: a row with two says little, and one deep row must not say everything.
-    return float(np.average(products / pairs.clip(1), weights=(sizes - 1).clip(1e-9)))
+    values = products / (sizes * (sizes - 1)).clip(1)
+    weights = _shares((sizes - 1).clip(0))  # a row with two molecules says little
+    mean = weights @ values
+    return mean, float(np.linalg.norm(weights * (values - mean)))
 
 
 def _shares(sums: np.ndarray) -> np.ndarray:

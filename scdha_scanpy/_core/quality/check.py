@@ -40,7 +40,10 @@ def check_sample(
         out.doublet[out.calls == EMPTY] = 0
     cells = np.flatnonzero(out.calls == OK)
     totals = barcodes.counts - barcodes.mitochondrial
-    out.too_small = len(cells) < FEWEST_CELLS or np.median(barcodes.genes[cells]) < _FEWEST_GENES
+    out.too_small = (
+        len(cells) < FEWEST_CELLS
+        or np.median(np.minimum(barcodes.genes, totals)[cells]) < _FEWEST_GENES
+    )
     if out.too_small:
         return out
 
