@@ -26,7 +26,7 @@ _POOL_DROPLETS, _POOL_CELLS = 5_000, 500  # the most that are read for a profile
 _MANY_OVER_STRAYS, _MANY = 2, 5  # shallow barcodes for each sure cell: no type is so common
 _ABUNDANT_GENES, _VARIABLE_GENES, _MARKERS, _AXES = 1_500, 200, 30, 5
 _OWN_FOLD, _OWN_SHARE = 10, 0.15  # a type has more of its molecules in genes so much enriched
-_MIXED = 0.25  # of the cells' covariance; thinned cells keep all of it, and ambient RNA none
+_MIXED = 0.03  # of the cells' variance; thinned cells keep all of it, and ambient RNA none
 _COVERED = 0.25  # most of the cells' markers have this much of their share in ambient RNA
 _SAME = 0.1  # a `divergence` under that between closely related types
 _RARE_GENE = 1e-3  # a share of the molecules; rarer genes weigh no more than this one
@@ -72,11 +72,11 @@ def find_ambient(counts: np.ndarray, read: Read) -> Ambient | None:
         if not _is_mixture(droplets, deep, level, crowded):
             continue
         # The plateau is about log-normal. A sure cell is past its tail, and nearer to the cells.
-        top = min(max(least, _PLATEAU_WIDTH * level), depth)
+        top = min(_PLATEAU_WIDTH * level, depth)
         level, quartile = np.quantile(counts[(counts >= floor) & (counts < top)], [0.5, 0.75])
         chance = min(_FALSE_CELLS * len(cells) / len(shallow), 0.01)
         tail = level * (quartile / level) ** (ndtri(1 - chance) / ndtri(0.75))
-        sure = min(max(np.sqrt(level * depth), tail), top)
+        sure = min(max(np.sqrt(level * depth), tail), max(least, top))
         profile = _shares(column_sums(droplets) + _shares(column_sums(deep)) / _RARE_GENE)
         return Ambient(level, min(max(level, _LEAST_CELL), sure), sure, profile, droplets)
     return None
@@ -144,7 +144,9 @@ def _is_mixture(
     own = pooled[pooled > _OWN_FOLD * usual + _RARE_GENE].sum()
     sizes = cells.sum(axis=1).clip(1)
     scale = 1 / np.sqrt(usual[genes])
-    residuals = (take_columns(cells, genes).toarray() / sizes[:, None] - usual[genes]) * scale
+    # Square roots, or the markers of a few platelets would outweigh those of the common types.
+    residuals = np.sqrt(take_columns(cells, genes).toarray() / sizes[:, None])
+    residuals -= residuals.mean(axis=0)
     variable = np.argsort(-residuals.var(axis=0), kind="stable")[:_VARIABLE_GENES]
     markers = genes[variable[:_MARKERS]]
     if own > _OWN_SHARE or np.quantile(pooled[markers] / usual[markers], 0.25) < _COVERED:
@@ -153,9 +155,9 @@ def _is_mixture(
     axes = np.zeros((len(usual), turn.shape[1]))
     axes[genes[variable]] = turn * scale[variable, None]
     (found, error), (expected, _) = _variance(droplets, axes), _variance(cells, axes)
-    # Cells of one line vary too little for this test. Then a wide gap gets the benefit of the doubt.
-    doubt = _MARGIN * error * (1 if np.median(sizes) >= _WIDE_GAP * level else -1)
-    return bool(found < _MIXED * expected + doubt)
+    # Cells of one line vary too little for this test to show anything. Then only a wide gap will do.
+    convincing = 2 * _MARGIN * error < expected or np.median(sizes) >= _WIDE_GAP * level
+    return bool(convincing and found < _MIXED * expected + _MARGIN * error)
 
 
 def _variance(block: sparse.csr_array, axes: np.ndarray) -> tuple[float, float]:
@@ -164,6 +166,7 @@ def _variance(block: sparse.csr_array, axes: np.ndarray) -> tuple[float, float]:
     centred = axes - _shares(column_sums(block)) @ axes
     products = ((block @ centred) ** 2).sum(axis=1) - block @ (centred**2).sum(axis=1)
     values = products / (sizes * (sizes - 1)).clip(1)
+    values = values.clip(max=np.quantile(values, 0.99))  # a few small cells hide among droplets
     weights = _shares((sizes - 1).clip(0))  # a row with two molecules says little
     mean = weights @ values
     return mean, float(np.linalg.norm(weights * (values - mean)))
