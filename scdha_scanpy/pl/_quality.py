@@ -89,8 +89,8 @@ def _ranks(ax: Axes, table: pd.DataFrame, barcodes: pd.DataFrame) -> None:
     _dots(ax, barcodes.assign(call=is_cell), "rank", "counts")
     for call, height in _TICK_HEIGHTS.items():
         ranks = barcodes["rank"][barcodes["call"] == call].to_numpy()
-        style = {"color": _COLORS[call], "markersize": 5, "transform": ax.get_xaxis_transform()}
-        ax.plot(ranks, np.full(len(ranks), height), "|", **style)
+        heights, along = np.full(len(ranks), height), ax.get_xaxis_transform()
+        ax.plot(ranks, heights, "|", color=_COLORS[call], markersize=5, transform=along)
     ax.set_ymargin(0.15)
     first, alone = table.iloc[0], len(table) == 1
     if alone and np.isfinite(first["sure_counts"]):

@@ -155,13 +155,13 @@ def _is_mixture(
     axes = np.zeros((len(usual), turn.shape[1]))
     axes[genes[variable]] = turn * scale[variable, None]
     (found, error), (expected, _) = _variance(droplets, axes), _variance(cells, axes)
-    # Cells of one line vary too little for this test to show anything. Then only a wide gap will do.
+    # Cells of one line vary too little for this test to tell. Then only a wide gap will do.
     convincing = 2 * _MARGIN * error < expected or np.median(sizes) >= _WIDE_GAP * level
     return bool(convincing and found < _MIXED * expected + _MARGIN * error)
 
 
 def _variance(block: sparse.csr_array, axes: np.ndarray) -> tuple[float, float]:
-    """Between rows along `axes`, less what sampling their molecules adds; and its standard error."""
+    """Between rows along `axes`, less what sampling molecules adds; and its standard error."""
     sizes = block.sum(axis=1, dtype=np.float64)
     centred = axes - _shares(column_sums(block)) @ axes
     products = ((block @ centred) ** 2).sum(axis=1) - block @ (centred**2).sum(axis=1)
