@@ -1,6 +1,7 @@
 """The one way in: any matrix that AnnData can hold, as float32 CSR blocks of rows."""
 
 import copy
+import itertools
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -57,13 +58,22 @@ class Matrix:
 
         `work` must not change its block. For a dask matrix it runs where the chunks are.
         """
+        return self._map(work, label, lambda rows: True)
+
+    def _map(
+        self,
+        work: Callable[[sparse.csr_array, slice], Result],
+        label: str | None,
+        needed: Callable[[slice], bool],
+    ) -> Iterator[tuple[slice, Result]]:
+        """As `map`, but chunks that are not `needed` are not read."""
         if _is_dask(self._data):
-            return self._map_chunks(work, label)
+            return self._map_chunks(work, label, needed)
         height = getattr(self._data, "height", self._height)
         task = partial(_run_blocks, work, self._repair, self._height)
         blocks = parallel(
             lambda rows: task(_slice_rows(self._data, rows), rows.start),
-            spans(self.shape[0], height),
+            list(filter(needed, spans(self.shape[0], height))),
             label,
         )
         return (pair for pairs in blocks for pair in pairs)
@@ -83,7 +93,9 @@ class Matrix:
         """The rows at the positions `index`, in that order."""
         ascending, places = np.unique(index, return_inverse=True)
         if _is_dask(self._data) or isinstance(self._data, _RowFiles):
-            found = self.map(partial(_pick_rows, ascending), "Sampling cells")
+            found = self._map(
+                partial(_pick_rows, ascending), "Sampling cells", partial(_holds, ascending)
+            )
             parts = sorted(found, key=lambda pair: pair[0].start)
             return stack_rows((part for _, part in parts), len(ascending))[places]
         wanted = index if self.in_memory else ascending  # HDF5 reads rows only in order
@@ -98,17 +110,23 @@ class Matrix:
         return taken if self.in_memory else taken[places]
 
     def _map_chunks(
-        self, work: Callable[[sparse.csr_array, slice], Result], label: str | None
+        self,
+        work: Callable[[sparse.csr_array, slice], Result],
+        label: str | None,
+        needed: Callable[[slice], bool],
     ) -> Iterator[tuple[slice, Result]]:
         import dask
 
         data = self._data.rechunk({1: -1})
-        starts = np.cumsum([0, *data.chunks[0][:-1]]).tolist()
+        chunks = itertools.starmap(
+            slice, itertools.pairwise(np.cumsum([0, *data.chunks[0]]).tolist())
+        )
         # One shared node, so that the model travels to each worker once.
         task = dask.delayed(partial(_run_blocks, work, self._repair, self._height), traverse=False)
         tasks = [
-            dask.delayed(_call)(task, chunk, start)
-            for chunk, start in zip(data.to_delayed().ravel(), starts, strict=True)
+            dask.delayed(_call)(task, chunk, rows.start)
+            for chunk, rows in zip(data.to_delayed().ravel(), chunks, strict=True)
+            if needed(rows)
         ]
         client = _active_client()
         if client is None:
@@ -140,6 +158,10 @@ def _run_blocks(
             rows = slice(start + local.start, start + local.stop)
             results.append((rows, work(_repaired(_slice_rows(chunk, local), rows, repair), rows)))
     return results
+
+
+def _holds(index: np.ndarray, rows: slice) -> bool:
+    return bool(np.searchsorted(index, rows.start) < np.searchsorted(index, rows.stop))
 
 
 def _pick_rows(index: np.ndarray, block: sparse.csr_array, rows: slice) -> sparse.csr_array:

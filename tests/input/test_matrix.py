@@ -130,3 +130,16 @@ def test_stacked_blocks_of_any_density_equal_scipys(parts, spare):
     blocks = [sparse.csr_array(rng.random((n, 30)) < p, dtype=np.float32) for n, p in parts]
     stacked = stack_rows(blocks, sum(n for n, _ in parts) + spare)
     np.testing.assert_array_equal(stacked.toarray(), sparse.vstack(blocks).toarray())
+
+
+def test_chunks_with_no_wanted_row_are_not_computed():
+    values, computed = np.arange(600.0).reshape(200, 3), []
+
+    def noted(chunk):
+        computed.append(chunk[0, 0] // 3)
+        return chunk
+
+    lazy = da.from_array(values, (50, 3)).map_blocks(noted, meta=values[:0])
+    rows = _matrix.Matrix(lazy, "X").rows(np.array([199, 50, 99]))
+    np.testing.assert_array_equal(rows.toarray(), values[[199, 50, 99]])
+    assert sorted(computed) == [50, 150]
