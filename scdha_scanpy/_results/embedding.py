@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
+from .._core.cluster.nested import locate
 from .._input.fields import loaded, read_column, read_uns, suggest
 from . import keys as _keys
 from .hashes import as_rows, digest, row_tags
@@ -22,6 +23,18 @@ class Embedding:
     points: np.ndarray
     n_members: int  # 1 unless it is an ensemble of ours
     record: Mapping[str, Any]  # what the tool that made it left in `uns`, if it is ours
+
+    def parts(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's innermost part, counted from 1, or 0; and each part's parent."""
+        stored = stored_parts(self.record.get("model", {}))
+        parents = np.array([part["parent"] for part in stored], np.intp)
+        return locate(self.points, np.array([part["anchor"] for part in stored]), parents), parents
+
+
+def stored_parts(model: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The entries of a stored model's parts, parents first."""
+    parts = model.get("parts", {})
+    return [parts.get(str(number), {}) for number in range(1, len(parts) + 1)]
 
 
 def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.ndarray:

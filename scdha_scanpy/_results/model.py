@@ -1,17 +1,20 @@
 """The stored form of a trained model: plain arrays in `uns`, with a version and a checksum."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
+from .._core.cluster.assign import Mixture
 from .._core.embed.model import Model
+from .._core.embed.parts import Part, Place
 from .._core.embed.vae import Encoder
 from .._core.expression.gene_stats import column_sums
 from .._core.expression.normalize import Scaling
 from .._input.genes import other_names
 from .._input.source import Source
+from .embedding import stored_parts
 from .hashes import digest
 
 FORMAT = 3
@@ -22,6 +25,11 @@ _FORMAT_1 = (
 # The arrays of each format, in the order of its checksum. Format 2 also adds "minmax" to "scaling".
 _FORMAT_2 = (*_FORMAT_1, "skip_weight", "view_weight", "view_bias")
 _ARRAYS = {1: _FORMAT_1, 2: _FORMAT_2, 3: _FORMAT_2}
+# Format 3 adds "parts": an entry with these arrays for each, under its number.
+_PART = (
+    *("parent", "origin", "weight", "bias", "leaves", "positions", "depth", "anchor", "frame"),
+    *_FORMAT_2[_FORMAT_2.index("centre") :],
+)
 
 
 @dataclass(frozen=True)
@@ -32,9 +40,10 @@ class Saved:
     shares: np.ndarray  # each gene's share of the reference's molecules
     positions: np.ndarray  # the model's genes among them
     version: int  # the format that it was stored in
+    parts: tuple[Part, ...]  # their genes are positions too
 
 
-def pack(model: Model, source: Source, genes: np.ndarray) -> dict[str, Any]:
+def pack(model: Model, parts: Sequence[Part], source: Source, genes: np.ndarray) -> dict[str, Any]:
     read, sample = source.cells.read, source.cells.sample[:1_000]
     sample.data = read.scaling.linear(sample.data)
     totals = np.abs(column_sums(sample)[read.columns]) + 1e-30
@@ -47,12 +56,10 @@ def pack(model: Model, source: Source, genes: np.ndarray) -> dict[str, Any]:
         "scaling": np.array(
             [read.scaling.depth, read.scaling.log, read.scaling.minmax], np.float64
         ),
-        "centre": model.centre,
-        "basis": model.basis,
-        "landmarks": model.landmarks,
-        **vars(model.encoder),
+        **_model_arrays(model),
+        "parts": {str(number): _part_arrays(part) for number, part in enumerate(parts, 1)},
     }
-    checksum = digest(*(stored[name] for name in _ARRAYS[FORMAT]))
+    checksum = _checksum(stored, _ARRAYS[FORMAT])
     return {"format_version": FORMAT, "genes": source.genes[genes], "checksum": checksum, **stored}
 
 
@@ -67,21 +74,60 @@ def unpack(stored: Any, where: str) -> Saved:
     if (
         not arrays
         or any(name not in stored for name in ("genes", *arrays))
-        or digest(*(stored[name] for name in arrays)) != stored.get("checksum")
+        or _checksum(stored, arrays) != stored.get("checksum")
         or not np.array_equal(stored["genes"], stored["all_genes"][stored["positions"]])
     ):
         raise ValueError(
             f"{where} is damaged: parts are missing or have changed since training. Get the "
             "file again, or run tl.dha_embed on the reference."
         )
-    encoder = Encoder(**{f.name: stored[f.name] for f in fields(Encoder) if f.name in arrays})
     depth, log, minmax = [*stored["scaling"], True][:3]  # format 1 always took min-max
     names = [np.asarray(stored[name], dtype=object) for name in ("all_genes", "other_names")]
     return Saved(
-        Model(stored["centre"], stored["basis"], encoder, stored["landmarks"]),
+        _model(stored, arrays),
         Scaling(depth=float(depth), log=bool(log), minmax=bool(minmax)),
         [kind for kind in names if len(kind) == len(names[0])],
         stored["gene_shares"],
         stored["positions"],
         int(stored["format_version"]),
+        tuple(map(_part, stored_parts(stored))),
+    )
+
+
+def _checksum(stored: Mapping[str, Any], arrays: Sequence[str]) -> str:
+    of_parts = (part.get(name) for part in stored_parts(stored) for name in _PART)
+    return digest(*(stored[name] for name in arrays), *of_parts)
+
+
+def _model_arrays(model: Model) -> dict[str, np.ndarray]:
+    arrays = {"centre": model.centre, "basis": model.basis, "landmarks": model.landmarks}
+    return arrays | vars(model.encoder)
+
+
+def _model(stored: Mapping[str, Any], arrays: Sequence[str]) -> Model:
+    encoder = Encoder(**{f.name: stored[f.name] for f in fields(Encoder) if f.name in arrays})
+    return Model(stored["centre"], stored["basis"], encoder, stored["landmarks"])
+
+
+def _part_arrays(part: Part) -> dict[str, Any]:
+    return {
+        "parent": np.int64(part.parent),
+        "leaves": part.leaves,
+        "positions": part.genes.astype(np.int64),
+        "depth": np.float64(part.depth),
+        **vars(part.router),
+        **vars(part.place),
+        **_model_arrays(part.model),
+    }
+
+
+def _part(stored: Mapping[str, Any]) -> Part:
+    return Part(
+        int(stored["parent"]),
+        Mixture(stored["origin"], stored["weight"], stored["bias"]),
+        stored["leaves"],
+        stored["positions"],
+        float(stored["depth"]),
+        _model(stored, _PART),
+        Place(stored["anchor"], stored["frame"]),
     )

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.cluster import grow
+from .._core.cluster import grow, nested
 from .._core.cluster import labels as core
-from .._core.cluster.partition import partition, split_strengths, subtype_tree
+from .._core.cluster.partition import Partition, partition, split_strengths
 from .._core.compute.runtime import info, one_thread, pick_device
 from .._core.embed.settings import settings_for
 from .._core.expression.cells import shuffled
@@ -102,22 +102,27 @@ def dha_cluster(
     one_of("method", method, core.METHODS)
     n_clusters = _check_count(n_clusters, len(points))
 
-    names = adata.obs_names.to_numpy()
-    order, labels = shuffled(names, seed), None
-    inputs = fingerprint(row_tags(embedding.points), order, [members, seed], grow.recipe())
+    names, (homes, parents) = adata.obs_names.to_numpy(), embedding.parts()
+    order = shuffled(names, seed)
     with one_thread():
-        hierarchy = _stored_hierarchy(adata, inputs)
-        hierarchy = hierarchy or grow.grow_hierarchy(embedding.points, members, order, seed, device)
-        heights = split_strengths(hierarchy, points if restricted else None)
-        evidence = {"k": np.arange(len(heights)) + 2, "support": heights}
-        order = shuffled(names[rows], seed) if restricted else order
-        if method == "spectral":
-            labels, evidence = core.spectral_labels(
-                points, members, n_clusters, order, seed, device
+        if restricted or method != "hierarchy":  # one tree, over the models that the cells are in
+            blocks = [nested.Block(order[np.isin(homes, homes[rows])[order]], None)]
+        else:
+            blocks = nested.blocks_of(embedding.points, members, homes, parents, order)
+        tags = row_tags(embedding.points)
+        inputs = fingerprint(tags, *(b.rows for b in blocks), [members, seed], grow.recipe())
+        grown = _stored(adata, inputs) or nested.grow_each(
+            embedding.points, blocks, members, seed, device
+        )
+        if restricted or method != "hierarchy":
+            order = shuffled(names[rows], seed) if restricted else order
+            found, evidence = _one_level(
+                points, members, grown[0], method, n_clusters, order, restricted, seed, device
             )
-        elif method == "leiden":
-            labels = core.leiden_labels(points, n_clusters, order, seed, device)
-        found = partition(points, hierarchy, n_clusters, seed, restricted=restricted, labels=labels)
+            tree = None
+        else:
+            found, tree = nested.cut_all(points, blocks, grown, n_clusters, seed)
+            evidence = _evidence(nested.strengths(grown))
     k = int(found.types.max()) + 1
     info(f"Found {k} clusters, with {len(found.parents)} subtypes.")
 
@@ -131,17 +136,17 @@ def dha_cluster(
         "params": {**params, "use_rep": use_rep, "restrict_to": restriction_params(restrict_to)},
         "evidence": evidence,
         "agreement": {"clusters": types, "members": found.agreement},
-        "hierarchy": hierarchy.pack(),
+        "hierarchy": {str(number): one.pack() for number, one in enumerate(grown)},
     }
     if not restricted:
         subtypes = _subtype_names(types, found.parents)
         obs[_keys.fine(key)] = pd.Categorical.from_codes(found.subtypes, list(subtypes))
-        if found.leaf_subtypes is not None:
+        if tree is not None:
             record["tree"] = {
                 "subtypes": subtypes,
                 "types": types[found.parents],
                 "sizes": np.bincount(found.subtypes),
-                **subtype_tree(hierarchy, found),
+                **tree,
             }
     return target.write(record, reads=[f"obsm/{use_rep}"], obs=obs)
 
@@ -159,13 +164,38 @@ def _check_count(n_clusters: int | None, n_cells: int) -> int | None:
     return int(n_clusters)
 
 
-def _stored_hierarchy(adata: AnnData, inputs: str) -> grow.Hierarchy | None:
-    """That of any earlier call on the same embedding, cells and seed, by the same rule."""
+def _one_level(
+    points: np.ndarray,
+    members: int,
+    hierarchy: grow.Hierarchy,
+    method: str,
+    k: int | None,
+    order: np.ndarray,
+    restricted: bool,
+    seed: int,
+    device: str,
+) -> tuple[Partition, dict[str, np.ndarray]]:
+    """Clusters with no subtypes, and the evidence for their number."""
+    labels, evidence = None, _evidence(split_strengths(hierarchy, points if restricted else None))
+    if method == "spectral":
+        labels, evidence = core.spectral_labels(points, members, k, order, seed, device)
+    elif method == "leiden":
+        labels = core.leiden_labels(points, k, order, seed, device)
+    return partition(points, hierarchy, k, seed, restricted=restricted, labels=labels), evidence
+
+
+def _evidence(strengths: np.ndarray) -> dict[str, np.ndarray]:
+    return {"k": np.arange(len(strengths)) + 2, "support": strengths}
+
+
+def _stored(adata: AnnData, inputs: str) -> list[grow.Hierarchy] | None:
+    """The trees of any earlier call on the same embedding, cells and seed, by the same rule."""
     for name, provenance in results(adata).items():
         if provenance["tool"] == "tl.dha_cluster":
             record = read_uns(adata, name)
             if record.get("inputs") == inputs:
-                return grow.unpack(record["hierarchy"])
+                trees = record["hierarchy"]
+                return [grow.unpack(trees[str(number)]) for number in range(len(trees))]
     return None
 
 

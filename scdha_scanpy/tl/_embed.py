@@ -9,7 +9,9 @@ from anndata import AnnData
 
 from .._core.compute.runtime import meanwhile, one_thread, pick_device
 from .._core.embed.settings import Settings
+from .._core.expression.cells import shuffled
 from .._input.batches import BatchKey
+from .._input.droplets import refuse_empty_droplets
 from .._input.fields import Mask, Seed, as_seed, read_uns
 from .._input.source import Source, refuse_flat
 from .._results import keys as _keys
@@ -17,6 +19,7 @@ from .._results.layer import ShownLayer
 from .._results.provenance import claim
 from .._results.selection import (
     Selection,
+    allowed_genes,
     inputs_digest,
     open_for_fit,
     select,
@@ -42,7 +45,11 @@ def dha_embed(
     """Embed the cells with an ensemble of variational autoencoders.
 
     Genes are selected first, unless :func:`dha_filter` has run on the same cells, genes, matrix
-    and batches. The matrix may be dense, sparse, backed or dask, and is never changed.
+    and batches. The matrix may be dense, sparse, backed or dask, and is never changed. One that
+    still holds its empty droplets is refused: see :func:`~scdha_scanpy.pp.dha_quality`.
+
+    A part of the data that the model has no room for, such as one of several tissues or a family
+    of close types, then gets genes and a model of its own.
 
     Parameters
     ----------
@@ -96,6 +103,7 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
+    from .._core.embed.descend import Recipe, descend
     from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
     from .._results import kept_cells
     from .._results.model import pack
@@ -112,6 +120,7 @@ def dha_embed(
     }
     with one_thread():
         source, settings = open_for_fit(adata, preset, transform, key_added, **reading)
+        refuse_empty_droplets(source)
         params = {"preset": preset, "rng": seed}
         selection = _genes(adata, source, settings, params, mask_var, key_added, device)
         source = selection.source  # lets go of the first sample
@@ -127,10 +136,17 @@ def dha_embed(
             work = replace(work, extra=shown.spread)
         latent, flat = encode_all(source.matrix, work, shown.add if keep else None)
         refuse_flat(adata, np.flatnonzero(flat))
+        members, parts = len(model.encoder.mean_bias), []
+        if settings.components:  # the paper has one model for all cells
+            allowed = allowed_genes(adata, source, mask_var)
+            count = settings.genes if mask_var is None else len(allowed)
+            recipe = Recipe(settings, allowed, count, seed, device)
+            order = partial(shuffled, adata.obs_names.to_numpy(), seed)
+            parts = descend(cells, latent, members, order, recipe)
     record = {
-        "params": {**source.params, **params, "n_members": len(model.encoder.mean_bias)},
+        "params": {**source.params, **params, "n_members": members, "n_parts": len(parts)},
         "losses": losses,
-        "model": pack(model, source, selection.genes),
+        "model": pack(model, parts, source, selection.genes),
         kept_cells.KEY: kept_cells.pack_cells(*kept(), latent),
     }
     return target.write(

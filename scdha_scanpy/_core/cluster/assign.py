@@ -25,11 +25,14 @@ class Mixture:
         """Cells by leaves: log posterior odds."""
         return (points - self.origin) @ self.weight + self.bias
 
-    def leaves(self, points: np.ndarray) -> np.ndarray:
-        blocks = parallel(
-            lambda rows: self(points[rows]).argmax(axis=1), spans(len(points), _BLOCK)
-        )
-        return np.concatenate(list(blocks))
+    def leaves(self, points: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        """The likeliest leaf of each of `points`, or of its `rows`."""
+
+        def best(some: slice) -> np.ndarray:
+            return self(points[some if rows is None else rows[some]]).argmax(axis=1)
+
+        count = len(points if rows is None else rows)
+        return np.concatenate([np.empty(0, np.intp), *parallel(best, spans(count, _BLOCK))])
 
 
 def fit_mixture(points: np.ndarray, leaves: np.ndarray) -> Mixture:

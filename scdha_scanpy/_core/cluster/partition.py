@@ -1,6 +1,6 @@
 """Cells' types and subtypes from a hierarchy, and the tree over those subtypes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +21,7 @@ class Partition:
     parents: np.ndarray  # each subtype's type
     confidence: np.ndarray
     agreement: np.ndarray  # replicates by types
-    leaf_subtypes: np.ndarray | None  # -1 for a leaf with no cell; None if a leaf is divided
+    leaf_subtypes: np.ndarray | None = None  # -1 for an empty leaf; None if a leaf is divided
 
 
 def partition(
@@ -57,17 +57,26 @@ def partition(
     types = halve_until(points, labels, k, seed)
     # Where the tree did not draw the types, its subtypes would leave slivers along their borders.
     within = fine(hierarchy.tree)[homes] if others else np.zeros_like(types)
-    subtypes = by_size(types * (within.max() + 1) + within)
+    found = numbered(
+        types,
+        types * (within.max() + 1) + within,
+        *confidence(points, hierarchy, homes, types, others),
+    )
+    leaf_subtypes = np.full(len(counts), -1)
+    leaf_subtypes[homes] = found.subtypes
+    return replace(found, leaf_subtypes=leaf_subtypes if others else None)
+
+
+def numbered(
+    types: np.ndarray, subtypes: np.ndarray, sure: np.ndarray, agreement: np.ndarray
+) -> Partition:
+    """With the types numbered largest first, and the subtypes by type and then largest first."""
+    agreement = agreement[:, np.argsort(-np.bincount(types), kind="stable")]
+    types, subtypes = by_size(types), by_size(subtypes)
     parents = np.zeros(subtypes.max() + 1, np.intp)
     parents[subtypes] = types
     order = np.argsort(parents, kind="stable")
-    subtypes = np.argsort(order)[subtypes]
-    leaf_subtypes = np.full(len(counts), -1)
-    leaf_subtypes[homes] = subtypes
-    sure, agreement = confidence(points, hierarchy, homes, types, others)
-    return Partition(
-        types, subtypes, parents[order], sure, agreement, leaf_subtypes if others else None
-    )
+    return Partition(types, np.argsort(order)[subtypes], parents[order], sure, agreement)
 
 
 def split_strengths(hierarchy: Hierarchy, points: np.ndarray | None) -> np.ndarray:

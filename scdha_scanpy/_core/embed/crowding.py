@@ -1,0 +1,136 @@
+"""Finding the parts of a sample that its model has no room for.
+
+A part is always an island of the neighbour graph, or several, so no continuum is ever cut. It is
+either another tissue than the rest, or a tight group in which its own genes show distinct types.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from ..cluster.assign import Mixture
+from ..cluster.grow import survey
+from ..cluster.hierarchy import Leaves, Rule, build_tree
+from ..cluster.network import LANDMARKS, connect
+from ..compute.pca import principal_axes
+from ..expression.cells import Cells
+from ..expression.gene_stats import (
+    MEAN_FLOOR,
+    add_up,
+    block_sums,
+    excess_variance,
+    gene_stats,
+    top_genes,
+)
+from ..expression.markers import VARIANCE_FLOOR, Moments, contrast, others
+from ..expression.normalize import take_columns
+from ..neighbors.graph import indicator, leiden, unit_rows
+from .tissues import crowded_tissues, island_profiles
+
+FEWEST_CELLS = 100  # of a part; fewer cannot train a model
+_LEAST_LANDMARKS, _CELLS_PER_LANDMARK = 1_000, 8
+_ISLAND = 0.01  # the largest share of its edges that an island sends to another group
+_TIGHT, _POINT = 0.55, 0.3  # a group's spread over that of all cells
+_DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are types and not slices
+_LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
+_FEWEST_IN_TYPE = 10
+_SWITCHED_GENES, _SWITCH = 5, 1.5  # their mean contrast in SDs; donors and states stay under it
+
+
+@dataclass(frozen=True)
+class Candidate:
+    leaves: np.ndarray  # a mask over the router's
+    centre: np.ndarray
+    certain: bool  # else the sample had too few of its cells to tell
+
+
+@dataclass(frozen=True)
+class _Scatter:
+    """Sums over each leaf's centred latents, from which any group's spread follows."""
+
+    sizes: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
+
+    @classmethod
+    def of(cls, latents: np.ndarray, homes: np.ndarray, n_leaves: int) -> "_Scatter":
+        centred, join = latents - latents.mean(axis=0), indicator(homes, n_leaves)
+        return cls(join.sum(axis=1), join @ centred, join @ np.square(centred).sum(axis=1))
+
+    def spread(self, groups: np.ndarray) -> np.ndarray:
+        """The SD of each of `groups` by leaves, over that of all cells."""
+        weights = groups / (groups @ self.sizes).clip(1)[:, None]
+        variances = weights @ self.squares - np.square(weights @ self.sums).sum(axis=1)
+        return np.sqrt(variances.clip(0) * self.sizes.sum() / (self.squares.sum() + 1e-12))
+
+
+def find_parts(
+    cells: Cells, latents: np.ndarray, n_members: int, n_cells: int, seed: int, device: str
+) -> tuple[Mixture, list[Candidate]]:
+    """`latents` are those of the sample of `cells`, which stands for `n_cells`."""
+    count = int(np.clip(n_cells // _CELLS_PER_LANDMARK, _LEAST_LANDMARKS, LANDMARKS))
+    leaves, router, _ = survey(latents, n_members, np.arange(len(latents)), seed, device, count)
+    islands = _islands(leaves.edges)
+    if not islands.any():
+        return router, []
+    homes = router.leaves(latents)
+    scatter = _Scatter.of(latents, homes, len(islands))
+    totals = scatter.sizes * n_cells / len(homes)
+
+    def candidate(group: np.ndarray, certain: bool) -> Candidate:
+        return Candidate(group, latents[group[homes]].mean(axis=0), certain)
+
+    profiles = island_profiles(cells, islands[homes[:count]], islands.max() + 1)
+    tissues = crowded_tissues(profiles, np.bincount(islands, totals))[:, islands]
+    tissues = tissues[tissues @ totals >= FEWEST_CELLS]
+    found, taken = [candidate(group, True) for group in tissues], tissues.any(axis=0)
+    for group in _tight_groups(leaves, scatter):
+        if group @ totals < FEWEST_CELLS or (group & taken).any():
+            continue
+        rows = np.flatnonzero(group[homes])
+        if len(rows) < FEWEST_CELLS:
+            found.append(candidate(group, False))
+        elif holds_types(cells, rows, seed, device):
+            found.append(candidate(group, True))
+    return router, found
+
+
+def _islands(edges: np.ndarray) -> np.ndarray:
+    """The island of each of the groups between which `edges` run."""
+    volumes = edges.sum(axis=1)
+    return connected_components(edges > _ISLAND * np.minimum.outer(volumes, volumes))[1]
+
+
+def _tight_groups(leaves: Leaves, scatter: _Scatter) -> list[np.ndarray]:
+    """The largest branches of the tree that are islands, and to which the model gives little room.
+
+    One that the model spreads out as a continuum is left alone: its state is what the model shows.
+    """
+    tree = build_tree(leaves, Rule())
+    held = tree.below[:, : tree.n_leaves].astype(np.float32)
+    volumes = held @ leaves.edges.sum(axis=1) + 1e-9
+    closed = (held @ leaves.edges * held).sum(axis=1) / volumes > 1 - _ISLAND
+    distinct = held @ leaves.edges.diagonal() / volumes > _DISTINCT
+    tight = closed & (scatter.spread(held) < np.where(distinct, _TIGHT, _POINT))
+    return list(held[tight & (tree.below[tight].sum(axis=0) == 1)] > 0)
+
+
+def holds_types(cells: Cells, rows: np.ndarray, seed: int, device: str) -> bool:
+    """Whether these `rows` of the sample, on their own genes, form islands with markers."""
+    rows = rows[:_LOOK_CELLS]
+    values, _ = cells.read(cells.sample[rows])
+    batches = np.unique(cells.batches[cells.index[rows]], return_inverse=True)[1]
+    stats = gene_stats([block_sums(values, batches, batches.max() + 1)])
+    merit = excess_variance(stats.mean, stats.variance) / np.sqrt(abs(stats.mean) + MEAN_FLOOR)
+    genes = top_genes(merit, _LOOK_GENES)
+    values = take_columns(values, genes)
+    data = values.toarray() - stats.centres[:, genes][batches]
+    scaled = data / np.sqrt(stats.variance[genes] + VARIANCE_FLOOR)
+    graph = connect(unit_rows(scaled @ principal_axes(scaled, _LOOK_COMPONENTS)[0]), device)
+    join = indicator(communities := leiden(graph, 1.0, seed))
+    groups = _islands((join @ graph @ join.T).toarray())[communities]
+    found = add_up([block_sums(values, groups, groups.max() + 1)])
+    effects = np.sort(contrast(Moments.of(found), Moments.of(others(found))), axis=1)
+    large = np.minimum(found.sizes, len(rows) - found.sizes) >= _FEWEST_IN_TYPE
+    return bool((effects[large, -_SWITCHED_GENES:].mean(axis=1) > _SWITCH).any())

@@ -1,0 +1,199 @@
+"""Giving each part that needs it its own genes and model, level by level."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ..cluster.assign import Mixture
+from ..compute.gather import read_together
+from ..compute.runtime import parallel
+from ..compute.sampling import stratified
+from ..expression.cells import Cells, Reader
+from ..expression.selection import select_genes
+from ..expression.units import median_depth
+from ..neighbors.landmarks import choose_landmarks
+from .crowding import FEWEST_CELLS, Candidate, find_parts, holds_types
+from .model import Model, fit_inputs, fit_model
+from .parts import Part, Place
+from .settings import Settings
+
+_LEVELS = 3  # each costs a pass over the matrix; 30 parts to a level would make 800,000 types
+_POOL = 4_000  # cells on which a part's model is fitted
+_KEPT_LANDMARKS = 1_000  # of a part's model, onto which new batches are moved
+_DEPTH_CELLS = 500
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How the whole was fitted, and so how its parts are."""
+
+    settings: Settings
+    allowed: np.ndarray  # the genes to choose from
+    n_genes: int
+    seed: int
+    device: str
+
+
+@dataclass(frozen=True)
+class Fitted:
+    genes: np.ndarray
+    depth: float  # over that of the whole
+    model: Model
+    cells: Cells  # the sample that it was fitted on, as it reads them
+    latents: np.ndarray  # of that sample
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A part before it has a model."""
+
+    parent: int
+    router: Mixture
+    candidate: Candidate
+    place: Place
+    rows: np.ndarray
+
+
+def fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Fitted:
+    """Genes and a model for the sample of `cells`, as if the matrix had no others."""
+    scaling, settings, depth = cells.read.scaling, recipe.settings, 1.0
+    if scaling.depth and np.ptp(cells.batches[cells.index]) == 0:  # batches keep their common depth
+        own = median_depth(cells.first(_DEPTH_CELLS).sample, scaling.base)
+        depth = own / scaling.depth or 1.0
+    cells = replace(
+        cells, read=replace(cells.read, scaling=replace(scaling, depth=scaling.depth * depth))
+    )
+    scores, best = select_genes(cells, recipe.allowed, recipe.n_genes, settings, rng, recipe.device)
+    genes = recipe.allowed[best]
+    values, batches = cells.pool(genes)
+    inputs = fit_inputs(values, batches, scores.weight[best], settings, rng)
+    model, _ = fit_model(inputs, settings, rng, recipe.device)
+    model = replace(model, landmarks=model.landmarks[:_KEPT_LANDMARKS].copy())
+    return Fitted(
+        genes, depth, model, cells, model.encoder(torch.from_numpy(inputs.data).to(recipe.device))
+    )
+
+
+def sample_of(rows: np.ndarray, batches: np.ndarray, latent: np.ndarray) -> np.ndarray:
+    """Up to `_POOL` of the shuffled `rows`. Remote cells, often rare, are favoured among many."""
+    if len(rows) <= 4 * _POOL:
+        return stratified(rows, batches, _POOL)
+    rows = stratified(rows, batches, 16 * _POOL)
+    return rows[choose_landmarks(latent[rows], np.arange(len(rows)), _POOL).index]
+
+
+def descend(
+    cells: Cells,
+    latent: np.ndarray,
+    n_members: int,
+    order: Callable[[], np.ndarray],
+    recipe: Recipe,
+) -> list[Part]:
+    """The parts, parents first. Their rows of `latent` are replaced.
+
+    `latent` has every cell under the model of the whole, and `order()` is the cells' random order.
+    """
+    parts: list[Part] = []
+    place = Place.whole(n_members, latent.shape[1] // n_members)
+    found = _look(cells, latent[cells.index], place, len(latent), recipe)
+    plans = _plan(0, place, *found, order(), latent, recipe.seed) if found[1] else []
+    for level in range(1, _LEVELS + 1):
+        settings = replace(recipe.settings, latent=recipe.settings.latent - level)
+        work = partial(_fit_part, replace(recipe, settings=settings), level < _LEVELS)
+        fitted = [one for one in _each_sample(work, plans, cells, latent) if one]
+        if not fitted:
+            break
+        _encode_parts(cells, [(part, rows) for part, rows, _ in fitted], latent, recipe.device)
+        plans = []
+        for part, rows, found in fitted:
+            parts.append(part)
+            plans += _plan(len(parts), part.place, *found, rows, latent, recipe.seed)
+    return parts
+
+
+_Found = tuple[Mixture | None, list[Candidate]]
+_Result = tuple[Part, np.ndarray, _Found] | None
+
+
+def _look(cells: Cells, latents: np.ndarray, place: Place, n_cells: int, recipe: Recipe) -> _Found:
+    if n_cells < 2 * FEWEST_CELLS:
+        return None, []
+    return find_parts(cells, latents, len(place.anchor), n_cells, recipe.seed, recipe.device)
+
+
+def _plan(
+    parent: int,
+    place: Place,
+    router: Mixture | None,
+    candidates: list[Candidate],
+    rows: np.ndarray,
+    latent: np.ndarray,
+    seed: int,
+) -> list[_Plan]:
+    """Deal the parent's `rows` to the candidates."""
+    if router is None or not candidates:
+        return []
+    leaves, rng = router.leaves(latent, rows), np.random.default_rng([seed, 3, parent])
+    plans = [
+        _Plan(parent, router, one, place.around(one.centre, rng), rows[one.leaves[leaves]])
+        for one in candidates
+    ]
+    return [plan for plan in plans if len(plan.rows) >= FEWEST_CELLS]
+
+
+def _each_sample(
+    work: Callable[[tuple[_Plan, Cells]], _Result],
+    plans: list[_Plan],
+    cells: Cells,
+    latent: np.ndarray,
+) -> Iterator[_Result]:
+    samples = [sample_of(plan.rows, cells.batches, latent) for plan in plans]
+    for turn in read_together(cells.matrix, samples, "Embedding parts"):
+        tasks = [(plans[i], replace(cells, index=samples[i], sample=block)) for i, block in turn]
+        yield from parallel(work, tasks)
+
+
+def _fit_part(recipe: Recipe, look_inside: bool, task: tuple[_Plan, Cells]) -> _Result:
+    plan, cells = task
+    everyone = np.arange(len(cells.index))
+    if not (plan.candidate.certain or holds_types(cells, everyone, recipe.seed, recipe.device)):
+        return None
+    own = fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]))
+    leaves = plan.candidate.leaves
+    part = Part(plan.parent, plan.router, leaves, own.genes, own.depth, own.model, plan.place)
+    inside = len(plan.rows) * look_inside
+    return part, plan.rows, _look(own.cells, plan.place(own.latents), plan.place, inside, recipe)
+
+
+def _encode_parts(
+    cells: Cells, parts: list[tuple[Part, np.ndarray]], latent: np.ndarray, device: str
+) -> None:
+    """One pass, in which each part's rows of `latent` are replaced."""
+    homes = np.full(len(latent), -1, np.int32)
+    for number, (_, rows) in enumerate(parts):
+        homes[rows] = number
+    models = [part for part, _ in parts]
+    work = partial(_encode_block, models, homes, cells.read, cells.batches, device)
+    for block, found in cells.matrix.map(work, "Embedding the cells of parts"):
+        for own, latents in found:
+            latent[block.start + own] = latents
+
+
+def _encode_block(
+    parts: list[Part],
+    homes: np.ndarray,
+    read: Reader,
+    batches: np.ndarray,
+    device: str,
+    block: sparse.csr_array,
+    rows: slice,
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    homes, batches, found = homes[rows], batches[rows], []
+    for number in np.unique(homes[homes >= 0]):
+        own = np.flatnonzero(homes == number)
+        found.append((own, parts[number].latents(block[own], read, batches[own], device)))
+    return found
