@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections import Counter
@@ -63,8 +64,8 @@ def read_rows(
 
 
 def tidy(text: object) -> str:
-    """With single spaces, and no control characters: a file cannot store a name with a NUL."""
-    return " ".join(_INVISIBLE.sub(" ", str(text)).split())
+    """With single spaces, one form of each accent, and no control characters such as NUL."""
+    return " ".join(_INVISIBLE.sub(" ", unicodedata.normalize("NFC", str(text))).split())
 
 
 def is_row_numbers(values: Iterable[Any]) -> bool:
@@ -278,7 +279,8 @@ def _text(file: _File, skipped: int, width: int | None) -> pd.DataFrame:
     for at, column in table.items():
         # One look at a whole column spares the work on each of a million barcodes.
         joined = "|".join(["", *column.to_numpy(), ""])
-        if not joined.isprintable() or any(gap in joined for gap in ("  ", "| ", " |")):
+        plain = joined.isascii() and joined.isprintable()
+        if not plain or any(gap in joined for gap in ("  ", "| ", " |")):
             table[at] = column.map(cache(tidy))
     table.index += skipped + 1
     return table[(table.to_numpy() != "").any(axis=1)]

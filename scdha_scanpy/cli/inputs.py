@@ -24,6 +24,7 @@ from .sheet import read_sheet, spellings, with_quantities
 from .subsets import some_cells
 
 _SAMPLE = "sample"
+_SHOWN_COLUMNS = 8  # of a sheet, by which the report's map can be coloured
 # Each empty row of the output takes 0.6 kB of missing values, and a raw matrix has millions.
 _MAX_EMPTY_ROWS = 200_000
 
@@ -130,6 +131,7 @@ def _dropped(count: int) -> str:
 
 def _sheet(samples: dict[str, set[str]], options: Namespace, notes: list[str]) -> pd.DataFrame:
     sheet = read_sheet(options.samples, samples, needed_columns(options))
+    options.sheet_columns = [name for name in sheet if sheet[name].nunique() > 1][:_SHOWN_COLUMNS]
     return with_quantities(sheet, options.covariates, notes)
 
 
@@ -161,7 +163,7 @@ def _prepare(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     renamed = make_savable(adata, notes)
     if options.sample_key and not (options.batch_key or options.no_batches):
         options.batch_key = [options.sample_key]
-    for option in ("batch_key", "covariates"):
+    for option in ("batch_key", "covariates", "sheet_columns"):
         setattr(options, option, [renamed.get(key, key) for key in getattr(options, option)])
     for option in ("groupby", "sample_key", "compare"):
         setattr(options, option, renamed.get(key := getattr(options, option), key))

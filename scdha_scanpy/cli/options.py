@@ -56,6 +56,11 @@ def _shared() -> _Parser:
     add("-q", "--quiet", action="store_true", help="print only errors and the paths written")
     add("--no-figures", action="store_true", help="write no PNG files")
     add("--no-report", action="store_true", help="write no HTML report")
+    add(
+        "--report-genes",
+        **_several("GENE"),
+        help="the genes whose expression the report holds, or `markers` or `none`; by default all",
+    )
     add("--force", action="store_true", help="replace earlier output")
     return shared
 
@@ -69,7 +74,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         sub = commands.add_parser(name, parents=[_shared()], help=summary, description=summary)
         sub.set_defaults(reference=None, reference_obs=None, groupby=None, markers=None)
         sub.set_defaults(root=[], terminals=None, names=None)
-        sub.set_defaults(compare=None, control=None, covariates=[])
+        sub.set_defaults(compare=None, control=None, covariates=[], sheet_columns=[])
         return sub.add_argument
 
     add = command("cluster", "Find and name the cell types, map them, and compare conditions.")

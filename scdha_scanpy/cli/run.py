@@ -12,6 +12,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._core.compute import runtime
+from .._report.genes import read_gene_names
 from .._report.results import read_results
 from .._results import keys as _keys
 from .._results.provenance import results
@@ -38,6 +39,8 @@ def run(options: Namespace) -> None:
     with runtime.options(threads=options.threads, bars=not options.quiet, messages=False):
         notes: list[str] = []
         whole = read_inputs(samples, options, notes)
+        if isinstance(genes := _report_genes(options), list):
+            read_gene_names(whole, None).require(genes, "in --report-genes, but is not a gene")
         with _noting_warnings(notes):
             adata, rows, new = _analyse_cells(whole, options, notes)
         empty = whole.n_obs - len(rows)
@@ -56,7 +59,7 @@ def run(options: Namespace) -> None:
                 if not options.no_report:
                     title = (options.output if among else options.input[0].resolve()).name
                     shown = _reportable(adata, [*checked, *new])
-                    draft.add_report(shown, title=title)
+                    draft.add_report(shown, title=title, color=options.sheet_columns, genes=genes)
                 if empty:
                     put_back(whole, adata, rows, new)
                 draft.add_cells(whole)
@@ -113,6 +116,11 @@ def _analyse(
     del good
     compare(cells, options, new(cells))
     return cells, rows, new(cells)
+
+
+def _report_genes(options: Namespace) -> str | list[str] | None:
+    genes = [gene for words in options.report_genes for gene in words.replace(",", " ").split()]
+    return {(): None, ("markers",): "markers", ("none",): []}.get(tuple(genes), genes)
 
 
 @contextmanager

@@ -41,8 +41,8 @@ def read_sheet(
         )
     if found.isna().any():
         raise ValueError(
-            f"{path} lists {_some(written[found.isna()])}, which the input lacks; it has "
-            f"{_some(samples)}. Add those samples, or remove their rows."
+            f"{path} lists {_some(written[found.isna()])}, which the input lacks (from row "
+            f"{found.isna().idxmax()}); it has {_some(samples)}. Add the sample, or remove its row."
         )
     if found.duplicated().any():
         raise ValueError(f"{path} lists {_some(found[found.duplicated()])} twice. Keep one row.")
@@ -63,8 +63,14 @@ def with_quantities(
     """Covariates of numbers become quantities, such as age, unless they recur as donors' do."""
     for name in (name for name in covariates if name in sheet):
         numbers = pd.to_numeric(sheet[name].astype(str).str.replace(",", "."), errors="coerce")
-        if numbers.isna().any():
+        if 2 * numbers.count() <= len(numbers):
             continue
+        if len(stray := sheet[name][numbers.isna() | numbers.abs().eq(float("inf"))]):
+            raise ValueError(
+                f"The sheet's {name!r} holds numbers, but {stray.iloc[0]!r} for "
+                f"{stray.index[0]!r}. Give a number there, or put a letter before each if "
+                "they name groups."
+            )
         if (numbers % 1 == 0).all() and numbers.nunique() <= (len(numbers) + 1) // 2:
             notes.append(f"The covariate {name!r} was read as groups, since its numbers recur.")
         else:

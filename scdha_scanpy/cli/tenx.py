@@ -13,12 +13,14 @@ import scipy.io
 from scipy import sparse
 
 from .._core.compute.memory import require_memory
-from .._input.tables import is_row_numbers, read_rows
+from .._input.tables import MISSING, is_row_numbers, read_rows
 
 _MATRIX = r"matrix|counts?"
 _GENES = r"features?|genes?"
 _BARCODES = r"barcodes?|cells?"
 _HEADER = r"(?i)|x|V1|0|index|\D*(gene|feature|barcode|cell|symbol|name|id)\D*"
+_KINDS = ["Gene Expression", "Antibody Capture", "CRISPR Guide Capture", "Peaks"]
+_PROBED = 50  # names
 _ENTRY_BYTES = 32  # a row, a column and a value as read, and again as sparse rows
 _STORED_BYTES = 16  # an .h5 entry's value and 64-bit index, and both again in 32 bits
 _SHARED_BY_CHANCE = 0.1  # of two species' symbols, or two samples' barcodes
@@ -143,11 +145,10 @@ def _companion(matrix: Path, role: str) -> Path:
 
 def _names(path: Path) -> pd.DataFrame:
     """A list's rows, from its first column of names."""
-    names = read_rows(path, "\t;, ")
-    if names.shape[1] > 1 and 2 * names[0].nunique() < len(
-        names
-    ):  # the mark is within the names, as in "cell 1"
-        names = read_rows(path, "\t")
+    names = read_rows(path, "\t;,")
+    if names.shape[1] == 1 and names[0].head(_PROBED).str.contains(" ").mean() > 0.5:
+        split = read_rows(path, " ")
+        names = split if _mostly_distinct(split[0]) else names  # not so in "cell 1", "cell 2"
     if min(names.shape) > 1 and is_row_numbers(numbers := names[0].iloc[1:]):
         header = names.iloc[0]
         if not header.iloc[-1] and not header.iloc[0].isdecimal():  # R's, with no corner
@@ -156,6 +157,26 @@ def _names(path: Path) -> pd.DataFrame:
         if not header.iloc[0] or max(map(int, numbers)) <= len(names):
             names = names.iloc[:, 1:]
     return names.set_axis(range(names.shape[1]), axis=1)
+
+
+def _mostly_distinct(column: pd.Series) -> bool:
+    return 2 * column.nunique() > len(column)
+
+
+def _gene_table(genes: pd.DataFrame) -> pd.DataFrame:
+    """Cell Ranger lists IDs, symbols and kinds. Other tools list any of these, and numbers."""
+    columns = [column for _, column in genes.items()]
+    named = [
+        column
+        for column in columns
+        if _mostly_distinct(given := column[~column.isin(MISSING)])
+        and pd.to_numeric(given, errors="coerce").isna().any()
+    ][:2] or columns[:1]
+    ids, *symbols = sorted(named, key=lambda column: column.str.startswith("ENS").mean() < 0.5)
+    names = symbols[0].mask(symbols[0].isin(MISSING), ids) if symbols else ids
+    var = pd.DataFrame({"gene_ids": ids.to_numpy()}, pd.Index(names.to_numpy()))
+    kinds = [column for column in columns if column.isin(_KINDS).any()]
+    return var.assign(feature_types=kinds[0].to_numpy()) if kinds else var
 
 
 def _lists(names: pd.DataFrame, count: int) -> bool:
@@ -188,11 +209,7 @@ def _read_one(path: Path) -> ad.AnnData:
             )
         matrix = matrix.T.tocsr()
     genes, cells = genes.tail(matrix.shape[1]), cells.tail(matrix.shape[0])
-    var = genes.iloc[:, :3].set_axis(
-        ["gene_ids", "name", "feature_types"][: genes.shape[1]], axis=1
-    )
-    names = var.pop("name") if "name" in var else var["gene_ids"]
-    var.index = pd.Index(names.mask(names.isin(["", "NA"]), var["gene_ids"]).to_numpy())
-    adata = ad.AnnData(matrix, obs=pd.DataFrame(index=cells[0].to_numpy()), var=var)
+    barcodes = next((column for _, column in cells.items() if column.is_unique), cells[0])
+    adata = ad.AnnData(matrix, obs=pd.DataFrame(index=barcodes.to_numpy()), var=_gene_table(genes))
     adata.var_names_make_unique()
     return adata

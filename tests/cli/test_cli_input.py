@@ -329,3 +329,16 @@ def test_the_output_has_no_raw_in_backed_mode(tmp_path):
     backed = ad.read_h5ad(tmp_path / "out.h5ad", backed="r")
     assert backed.raw is None
     assert_holds(backed[:3].to_memory(), SMALL[:3])
+
+
+@pytest.mark.parametrize(
+    "columns", ["name n", "name id", "kind name id", "id name kind", "name kind"]
+)
+def test_the_genes_names_are_found_among_other_columns(tmp_path, columns):
+    write_folder(tmp_path, zipped=False)
+    ids = [f"ENSG{i:011}" for i in range(40)]
+    about = {"name": SMALL.var_names, "id": ids, "n": range(90, 130), "kind": "Gene Expression"}
+    table = pd.DataFrame(about)[columns.split()]
+    table.to_csv(tmp_path / "features.tsv", sep="\t", header=False, index=False)
+    assert_holds(adata := read(tmp_path, None, None), SMALL)
+    assert ("feature_types" in adata.var) == ("kind" in columns)

@@ -109,6 +109,8 @@ def test_ages_are_quantities_and_numbered_donors_are_groups():
     sheet = with_quantities(pd.DataFrame(columns, dtype="category"), list(columns), notes)
     assert sheet.to_dict("list") == {**columns, "age": [30, 4.5, 61, 30]}
     assert len(notes) == 2
+    with pytest.raises(ValueError, match="holds numbers, but 'n/a' for 'c'"):
+        with_quantities(pd.DataFrame({"age": ["30", "41", "n/a"]}, list("abc")), ["age"], notes)
 
 
 def test_genes_are_matched_by_id_and_barcodes_are_made_unique():
@@ -171,9 +173,13 @@ def test_a_study_goes_from_samples_to_a_comparison(tmp_path, study, capsys):
 
 @pytest.mark.parametrize(
     ("words", "cause"),
-    [("--compare condition --reference placebo", "placebo"), ("--compare conditon", "conditon")],
+    [
+        ("--compare condition --reference placebo", "placebo"),
+        ("--compare conditon", "conditon"),
+        ("--report-genes Gene1,Gene2 Gne3", "'Gne3' is in --report-genes"),
+    ],
 )
-def test_a_wrong_design_is_refused_before_training(study, monkeypatch, capsys, words, cause):
+def test_a_wrong_option_is_refused_before_training(study, monkeypatch, capsys, words, cause):
     monkeypatch.setattr(sd.tl, "dha_embed", None)
     assert run("cluster", *study, *words.split()) == 1
     assert cause in capsys.readouterr().err
