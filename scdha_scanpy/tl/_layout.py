@@ -75,7 +75,9 @@ def dha_layout(
         )
     with one_thread():
         order = shuffled(adata.obs_names.to_numpy(), seed)
-        coordinates, losses = lay_out(embedding.points, order, RECIPES[preset], seed, device)
+        coordinates, losses = lay_out(
+            embedding.points, order, RECIPES[preset], seed, device, embedding.parts()[0]
+        )
     record = {"params": {"preset": preset, "use_rep": use_rep, "rng": seed}, "losses": losses}
     obsm = {_keys.obsm(key_added): coordinates}
     return target.write(record, reads=[f"obsm/{use_rep}"], obsm=obsm)

@@ -101,6 +101,16 @@ def test_cells_beyond_the_landmarks_join_their_type_even_a_rare_one():
     assert knn_accuracy(spots, adata.obs["kind"]) == 1
 
 
+def test_each_part_keeps_its_types_apart_on_landmarks_of_its_own():
+    rng = np.random.default_rng(0)
+    homes, kinds = rng.permutation(np.repeat([[0, 1, 1, 2, 2, 2], range(6)], 150, axis=1).T).T
+    homes[0] = 3  # a part that a subset has left one cell of
+    points = 30 * np.eye(60)[homes] + 8 * np.eye(60)[10 + kinds] + rng.normal(size=(900, 60))
+    recipe = layout.Recipe(landmarks=(300, 300))
+    spots, _ = layout.lay_out(points.astype("f"), np.arange(900), recipe, 0, homes=homes)
+    assert knn_accuracy(spots, kinds) > 0.99
+
+
 def test_a_cell_between_islands_is_placed_on_one_whatever_its_company():
     rng = np.random.default_rng(0)
     side = np.repeat([-1.0, 1.0], 50)[:, None]

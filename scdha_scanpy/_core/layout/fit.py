@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..compute.pca import compactor
 from ..neighbors.landmarks import choose_landmarks, extend, interpolate
 from .forces import fit_forces
 from .paper import fit_divergence
@@ -15,32 +16,60 @@ from .spread import spread
 
 _PLACERS = 10
 _START = 3.0  # SD of the first principal component, where the map starts
-_CELLS_PER_LANDMARK = 8  # large data sets hold more types, and each needs landmarks of its own
+_PART_LANDMARKS = 500  # more for each part that has a model of its own: a dozen types' worth
 
 
 @dataclass(frozen=True)
 class Recipe:
     fit: Callable[..., tuple[np.ndarray, np.ndarray]] = fit_forces
     room: float = 0.05  # the share of the map that the cells cover at least, as equal discs
-    landmarks: tuple[int, int] = (3_000, 15_000)  # at least and at most
+    landmarks: tuple[int, int] = (3_000, 25_000)  # at least and at most
 
 
 RECIPES = {"default": Recipe(), "paper": Recipe(fit_divergence, 0.0, (3_000, 3_000))}
 
 
 def lay_out(
-    points: np.ndarray, order: np.ndarray, recipe: Recipe, seed: int, device: str = "cpu"
+    points: np.ndarray,
+    order: np.ndarray,
+    recipe: Recipe,
+    seed: int,
+    device: str = "cpu",
+    homes: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's place on the map, and the KL divergence at each step of the fit."""
-    count = int(np.clip(len(points) // _CELLS_PER_LANDMARK, *recipe.landmarks))
-    landmarks, rng = choose_landmarks(points, order, count), np.random.default_rng(seed)
-    chosen = landmarks.points[landmarks.index]  # on their principal axes
+    """Each cell's place on the map, and the KL divergence at each step of the fit.
+
+    `homes` are the parts that have a model of their own. Each also gets landmarks of its own, on
+    its own principal axes, and its other cells are placed among those.
+    """
+    homes = np.zeros(len(points), np.intp) if homes is None else homes
+    parts = [order[homes[order] == home] for home in np.unique(homes)]
+    count = min(recipe.landmarks[0] + _PART_LANDMARKS * (len(parts) - 1), recipe.landmarks[1])
+    if len(parts) == 1:
+        marks, parts = [choose_landmarks(points, order, count)], [np.arange(len(points))]
+        chosen = leading = marks[0].points[marks[0].index]
+    else:
+        shares = np.sqrt(list(map(len, parts)))  # a small part may hold as many types
+        sizes = np.ceil(count * shares / shares.sum()).astype(int).clip(_PLACERS).tolist()
+        marks = [
+            choose_landmarks(points[rows], np.arange(len(rows)), size)
+            for rows, size in zip(parts, sizes, strict=True)
+        ]
+        chosen = points[
+            np.concatenate([rows[own.index] for rows, own in zip(parts, marks, strict=True)])
+        ]
+        leading = compactor(chosen)(chosen)
+    rng = np.random.default_rng(seed)
     start = rng.normal(0, 0.01, (len(chosen), 2))
-    start[:, : chosen.shape[1]] += chosen[:, :2] / (chosen[:, 0].std() or 1)
+    start[:, : leading.shape[1]] += leading[:, :2] / (leading[:, 0].std() or 1)
     fitted, losses = recipe.fit(chosen, _START * start, rng, device)
     if recipe.room:
         fitted = spread(fitted, recipe.room)
-    return extend(landmarks, fitted, k=_PLACERS, blend=_on_one_island, device=device)[0], losses
+    spots = np.empty((len(points), 2), np.float32)
+    pieces = np.split(fitted, np.cumsum([len(own.index) for own in marks[:-1]], dtype=int))
+    for rows, own, known in zip(parts, marks, pieces, strict=True):
+        spots[rows] = extend(own, known, k=_PLACERS, blend=_on_one_island, device=device)[0]
+    return spots, losses
 
 
 def place(
