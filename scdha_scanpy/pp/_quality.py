@@ -124,7 +124,9 @@ def _check(counts: Counts, barcodes: Barcodes, rows: np.ndarray, seed: int) -> C
         return nuclear(block, some) if counts.mitochondrial.any() else block
 
     whole_transcriptome = counts.n_genes > PANEL_GENES
-    return check_sample(barcodes[rows], read, whole_transcriptome, np.random.default_rng(seed))
+    return check_sample(
+        rows, barcodes[rows], read, whole_transcriptome, np.random.default_rng(seed)
+    )
 
 
 def _notes(adata: AnnData, counts: Counts, table: pd.DataFrame, too_small: list[str]) -> list[str]:

@@ -60,7 +60,22 @@ def test_a_type_that_is_rich_in_mitochondria_small_or_large_is_kept(tissue, mito
     assert shares(tissue, "ok", "label").min() > 0.9
 
 
-@pytest.mark.parametrize("fitted", [6_000, 500], ids=["all fitted", "some extended"])
+def test_a_few_red_cells_are_kept(tissue):
+    is_red, genes = np.arange(tissue.n_obs) < 3, np.full(tissue.n_vars, 0.03)
+    genes[-3:] = 400
+    scaled(tissue, is_red, genes)
+    assert (checked(tissue)[is_red] == "ok").all()
+
+
+def test_a_rare_small_type_is_kept_though_few_of_it_are_fitted(tissue, monkeypatch):
+    monkeypatch.setattr(check, "_FITTED_CELLS", 250)
+    is_rare = (tissue.obs["label"] == "type2").to_numpy()
+    scaled(tissue, is_rare, 0.25)
+    adata = tissue[~is_rare | (np.cumsum(is_rare) <= 15)].copy()
+    assert shares(adata, "ok", "label").min() > 0.9
+
+
+@pytest.mark.parametrize("fitted", [4_000, 500], ids=["all fitted", "some extended"])
 def test_doublets_of_two_types_are_called(fitted, monkeypatch):
     monkeypatch.setattr(check, "_FITTED_CELLS", fitted)
     adata = with_doublets(counts((200,) * 6, genes=600, seed=3))

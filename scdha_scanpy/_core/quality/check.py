@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.runtime import spans
+from ..compute.runtime import parallel, spans
 from .ambient import Ambient, Read, empty_barcodes, find_ambient
 from .barcodes import Barcodes
-from .damage import damaged_cells, fit_damage
+from .damage import Compared, fit_damage
 from .doublets import fit_doublets
 from .space import fit_space
 
@@ -15,7 +15,7 @@ CALLS = ("ok", "empty", "damaged", "doublet")
 OK, EMPTY, DAMAGED, DOUBLET = range(len(CALLS))
 FEWEST_CELLS = 50  # fewer do not show what is usual for their types
 _FEWEST_GENES = 10
-_FITTED_CELLS = 6_000  # the rest are judged by the same models, a block at a time
+_FITTED_CELLS, _BLOCK = 4_000, 2_000  # the rest are judged by the same models, a block at a time
 
 
 @dataclass
@@ -27,9 +27,13 @@ class Checked:
 
 
 def check_sample(
-    barcodes: Barcodes, read: Read, whole_transcriptome: bool, rng: np.random.Generator
+    rows: np.ndarray,
+    barcodes: Barcodes,
+    read: Read,
+    whole_transcriptome: bool,
+    rng: np.random.Generator,
 ) -> Checked:
-    """`barcodes` are in random order, and none is all zero. `read` takes positions among them."""
+    """The matrix's `rows`, in random order and none all zero. `read` takes positions among them."""
     count = len(barcodes.counts)
     out = Checked(np.full(count, OK, np.int8), np.full(count, np.nan, np.float32))
     if not count or not barcodes.are_counts:
@@ -47,18 +51,25 @@ def check_sample(
     if out.too_small:
         return out
 
-    fitted, *blocks = (cells[some] for some in spans(len(cells), _FITTED_CELLS))
+    fitted, rest = np.split(cells, [_FITTED_CELLS])
+    rest = rest[np.argsort(rows[rest])]  # a file is read fastest in order
     space, counts = fit_space(read(fitted), totals[fitted])
-    damage = fit_damage(space, counts, barcodes[fitted])
-    excess = [damage.excess(counts, barcodes[fitted])]
-    intact = ~damaged_cells(excess[0], whole_transcriptome)
-    sound, torn = fitted[intact], fitted[~intact]
-    doublets, out.doublet[sound] = fit_doublets(space, counts[intact], totals[sound], rng)
-    out.doublet[torn] = doublets.probability(counts[~intact], totals[torn])
-    for rows in blocks:
-        counts = space.counts(read(rows))
-        excess.append(damage.excess(counts, barcodes[rows]))
-        out.doublet[rows] = doublets.probability(counts, totals[rows])
+    damage = fit_damage(space, counts, barcodes[fitted], whole_transcriptome)
+    compared = damage.compare(counts, barcodes[fitted])
+    damaged = damage.damaged([compared])
+    sound, torn = fitted[~damaged], fitted[damaged]
+    doublets, out.doublet[sound] = fit_doublets(space, counts[~damaged], totals[sound], rng)
+    out.doublet[torn] = doublets.probability(counts[damaged], totals[torn])
+
+    def extend(block: slice) -> Compared:
+        some = rest[block]
+        counts = space.counts(read(some))
+        out.doublet[some] = doublets.probability(counts, totals[some])
+        return damage.compare(counts, barcodes[some])
+
+    if len(rest):
+        others = parallel(extend, spans(len(rest), _BLOCK), "Checking cells")
+        damaged = damage.damaged([compared, *others])
     out.calls[out.doublet > 0.5] = DOUBLET
-    out.calls[cells[damaged_cells(np.vstack(excess), whole_transcriptome)]] = DAMAGED
+    out.calls[np.r_[fitted, rest][damaged]] = DAMAGED
     return out

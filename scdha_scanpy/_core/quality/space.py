@@ -48,7 +48,10 @@ def fit_space(cells: sparse.csr_array, totals: np.ndarray) -> tuple[Space, np.nd
     excess = variance[ranked] - median_filter(variance[ranked], min(_TREND_GENES, len(ranked)))
     genes = ranked[np.argsort(-excess, kind="stable")[:_GENES]]
     counts = take_columns(cells, genes).toarray()
-    axes, _ = principal_axes(_logs(counts, totals, depth) - mean[genes], _COMPONENTS, rounds=2)
+    # Scaled up to the median depth, a shallow cell is so noisy that it would get an axis to itself.
+    weights = np.sqrt(np.minimum(1, totals / depth))[:, None]
+    values = (_logs(counts, totals, depth) - mean[genes]) * weights
+    axes, _ = principal_axes(values, _COMPONENTS, rounds=2)
     scaled = (depth / len(totals) / totals.clip(1)) @ counts
     return Space(genes, depth, scaled, mean[genes], axes), counts
 
