@@ -33,7 +33,8 @@ from .matrix import Matrix
 MAX_GENES = 1_000_000
 DECLARED_TRANSFORM = "dha_transform"  # in `uns`: what `X` holds, where its values cannot say
 _CELL_BYTES = 700  # the latents, and a few numbers more
-_SMALL_BATCH = 0.05
+_SMALL_BATCH = 0.05  # of the cells; a smaller batch does not set the depth
+_SAME_DEPTH = 1.5  # a factor by which the types of one sample differ too
 _PROBE_CELLS = 200
 _FEWEST_SHARED = 50  # genes; batches with fewer in common name their genes differently
 _UNREAD = ("scaled", "unclear")
@@ -232,7 +233,8 @@ def _least_depth(sample: sparse.csr_array, codes: np.ndarray, base: float) -> fl
     """Deep batches are scaled down to the shallowest: scaling up would inflate its noise."""
     large = np.flatnonzero(np.bincount(codes) >= _SMALL_BATCH * len(codes))
     depths = [median_depth(sample[codes == batch], base) for batch in large]
-    return min(filter(None, depths), default=0.0) or median_depth(sample, base)
+    usual = median_depth(sample, base)
+    return min((depth for depth in depths if 0 < _SAME_DEPTH * depth < usual), default=usual)
 
 
 def _declared(adata: AnnData, layer: str | None, raw: bool) -> str | None:
@@ -287,5 +289,6 @@ def refuse_flat(adata: AnnData, flat: np.ndarray) -> None:
         raise ValueError(
             f"{len(flat)} cell(s), such as {adata.obs_names[flat.min()]!r}, are all zero or "
             "constant, so nothing tells their type. Remove them first, for example with "
-            "sc.pp.filter_cells(adata, min_genes=1)."
+            "sc.pp.filter_cells(adata, min_genes=1). If the matrix is unfiltered, "
+            "sd.pp.dha_quality calls these and the other empty droplets."
         )

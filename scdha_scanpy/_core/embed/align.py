@@ -1,83 +1,66 @@
-"""Moving one batch onto another, region by region, along mutual nearest neighbours.
+"""Joining batches one by one, each as far as the populations that it shares show it must move."""
 
-A region with no mutual neighbours, such as a type that the other batch lacks, gets only the
-shift that the whole batch shares, so it stays apart.
-"""
-
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import softmax
 
-from ..neighbors.graph import unit_rows
-from ..neighbors.search import nearest
+from .anchors import find_anchors
+from .match import match
+from .shift import Shift, rows_by_batch
 
-_NEIGHBORS, _ROUNDS, _CELLS = 15, 4, 3_000
-_CELLS_PER_REGION, _SOFTNESS = 30, 0.1
-_RIDGE = 10.0  # about this many matched cells move a region halfway to its own shift
-_LEAST_COSINE = 0.3
+_TRIES = 2  # for each batch before it stays where it is: later batches may bring its partners
 
 
 @dataclass(frozen=True)
-class Shift:
-    origin: np.ndarray
-    regions: np.ndarray  # directions from the origin
-    offsets: np.ndarray
-
-    def memberships(self, points: np.ndarray) -> np.ndarray:
-        return softmax(unit_rows(points - self.origin) @ self.regions.T / _SOFTNESS, axis=1)
-
-    def __call__(self, points: np.ndarray) -> np.ndarray:
-        return points + self.memberships(points) @ self.offsets
+class Alignment:
+    shifts: dict[int, Shift] = field(default_factory=dict)  # of the batches that move
+    matched: dict[int, float] = field(default_factory=dict)  # the share of cells with partners
 
 
-def fit_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> Shift:
-    """The shift that takes `points` to `target`. Both are centred near 0, in random order."""
-    from sklearn.cluster import kmeans_plusplus
-
-    points, target = points[:_CELLS], target[:_CELLS]
-    origin = points.mean(axis=0) * np.float32(len(points) > 1)
-    count = int(np.clip(len(points) // _CELLS_PER_REGION, 1, 100))
-    seed = int(rng.integers(2**31))
-    regions = kmeans_plusplus(unit_rows(points - origin), count, random_state=seed)[0]
-    shift = Shift(origin, regions, np.zeros_like(regions))
-    members = shift.memberships(points)
-    directions = unit_rows(target)
-    for _ in range(_ROUNDS):
-        moved = unit_rows(points + members @ shift.offsets)
-        ahead, distance = nearest(directions, _NEIGHBORS, moved)
-        reach = nearest(moved, _NEIGHBORS, directions)[1][:, -1]
-        mutual = (distance <= reach[ahead] + 1e-4) & (1 - distance**2 / 2 > _LEAST_COSINE)
-        pairs = mutual.sum(axis=1).astype(np.float32)
-        gaps = np.einsum("ik,ikd->id", mutual.astype(np.float32), target[ahead])
-        gaps = gaps / pairs.clip(1)[:, None] - points
-        weights = np.minimum(pairs / 3, 1)
-        common = weights @ gaps / (weights.sum() + 3)
-        weighted = members.T * weights
-        ridge = _RIDGE * np.eye(count, dtype=np.float32)
-        local = np.linalg.solve(weighted @ members + ridge, weighted @ (gaps - common))
-        shift = Shift(origin, regions, (common + local).astype(np.float32))
-    return shift
-
-
-def fit_shifts(
+def align_batches(
     points: np.ndarray, batches: np.ndarray, rng: np.random.Generator, first: int | None = None
-) -> dict[int, Shift]:
-    """Join each batch, largest first, to those before it. The first one stays where it is."""
-    sizes = np.bincount(batches)
-    order = np.lexsort((-sizes, np.arange(len(sizes)) != first))
-    first, *rest = order[sizes[order] > 0]
-    shifts: dict[int, Shift] = {}
-    joined = points[batches == first]
-    for batch in rest:
-        own = points[batches == batch]
-        shifts[int(batch)] = fit_shift(own, rng.permutation(joined), rng)
-        joined = np.vstack([joined, shifts[int(batch)](own)])
-    return shifts
+) -> Alignment:
+    """Join each batch, largest first, to those before it. `points` are centred and shuffled.
+
+    The first stays where it is. So does a batch that finds no partners, and others may join it.
+    """
+    rows = rows_by_batch(batches)
+    if len(rows) < 2:
+        return Alignment()
+    order = sorted(rows, key=lambda batch: (batch != first, -len(rows[batch])))
+    anchors = {batch: find_anchors(points[rows[batch]], rng) for batch in order}
+    target, radius, shifts = anchors[order[0]], _radius(points), {}
+    owners, paired = np.full(len(target.sizes), order[0]), np.zeros(len(target.sizes), bool)
+    waiting = deque((batch, 1) for batch in order[1:])
+    while waiting:
+        batch, tries = waiting.popleft()
+        own, found = anchors[batch], match(anchors[batch], target, radius)
+        if found is None and tries < _TRIES and waiting:
+            waiting.append((batch, tries + 1))
+            continue
+        matched = np.zeros(len(own.sizes), bool)
+        if found is not None:
+            own, matched, paired = found.moved, found.matched, paired | found.partners
+            shifts |= {batch: found.shift} if found.shift else {}
+        target += own
+        owners, paired = np.append(owners, [batch] * len(matched)), np.append(paired, matched)
+    shares = np.bincount(owners, target.sizes * paired) / np.bincount(owners, target.sizes).clip(1)
+    return Alignment(shifts, {batch: float(shares[batch]) for batch in rows})
 
 
-def apply_shifts(points: np.ndarray, batches: np.ndarray, shifts: dict[int, Shift]) -> np.ndarray:
-    """Move `points` in place, each by its batch's shift."""
-    for batch in shifts.keys() & set(np.unique(batches).tolist()):
-        points[batches == batch] = shifts[batch](points[batches == batch])
-    return points
+def align_onto(
+    landmarks: np.ndarray, points: np.ndarray, batches: np.ndarray, rng: np.random.Generator
+) -> Alignment:
+    """Move each batch of the shuffled `points` onto a reference's `landmarks`."""
+    target, radius, shifts, shares = find_anchors(landmarks, rng), _radius(landmarks), {}, {}
+    for batch, rows in rows_by_batch(batches).items():
+        own = find_anchors(points[rows], rng)
+        found = match(own, target, radius)
+        shares[batch] = float(np.average(found.matched, weights=own.sizes)) if found else 0.0
+        shifts |= {batch: found.shift} if found and found.shift else {}
+    return Alignment(shifts, shares)
+
+
+def _radius(points: np.ndarray) -> float:
+    return float(np.sqrt(np.square(points).sum(axis=1).mean())) + 1e-9

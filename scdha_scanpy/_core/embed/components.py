@@ -6,10 +6,9 @@ from scipy import sparse
 from ..compute.pca import principal_axes
 from ..compute.runtime import parallel, spans
 from ..compute.stacking import slice_rows
-from ..expression.gene_stats import add_up, block_sums, column_sums
+from ..expression.gene_stats import column_sums
 from ..neighbors.graph import unit_rows
 
-_OWN_MEAN_CELLS = 10  # a smaller batch takes the mean of all cells
 _FEWEST_COMPONENTS, _CELLS_PER_COMPONENT = 10, 3
 _ROUNDS = 3  # of subspace iteration
 _BLOCK = 256
@@ -21,28 +20,21 @@ _BALANCE = 0.7  # 0 weighs all cells alike; 1 weighs all regions of the data ali
 
 def fit_components(
     values: sparse.csr_array,
-    batches: np.ndarray,
     weights: np.ndarray,
     count: int,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The centre, the basis (genes by components), and `(values - centre) @ basis`.
 
-    The components describe variation within batches. The centre is a mean over regions rather
-    than cells: the ensemble reads directions, and would tear apart a dominant type at the centre.
+    The centre is a mean over regions rather than cells: the ensemble reads directions, and would
+    tear apart a dominant type at the centre.
     """
-    overall = column_sums(values) / len(batches)
-    own = np.bincount(batches)[:, None] >= _OWN_MEAN_CELLS
-    means = (
-        np.where(own, add_up([block_sums(values, batches, len(own))]).mean, overall)
-        if len(own) > 1
-        else overall[None]
-    )
+    mean = column_sums(values) / values.shape[0]
     data = np.empty(values.shape, np.float32)
 
     def fill(rows: slice) -> None:
         block = slice_rows(values, rows).toarray(out=data[rows])
-        block -= means[batches[rows]] if len(means) > 1 else means
+        block -= mean
         block *= weights
 
     list(parallel(fill, spans(len(data), _BLOCK)))
@@ -56,8 +48,8 @@ def fit_components(
     variances = variances + np.float32(1e-12)
     gain = np.sqrt((1 - variances[-1] / variances).clip(1e-3) * variances**-_WHITENING)
     gain /= np.sqrt(np.mean(variances * gain**2))
-    basis, centre = axes * weights[:, None] * gain, overall + shares @ data / weights
-    return centre, basis, scores * gain + ((means - centre) @ basis)[batches]
+    basis, centre = axes * weights[:, None] * gain, mean + shares @ data / weights
+    return centre, basis, scores * gain + (mean - centre)[None] @ basis
 
 
 def balancing_weights(points: np.ndarray) -> np.ndarray:

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from ..compute.pca import principal_axes
 from ..compute.rows import Rows
 from ..expression.cells import Reader
-from .align import Shift, apply_shifts, fit_shift, fit_shifts
-from .components import fit_components
-from .settings import Settings
-from .settle import settle
+from .align import Alignment, align_batches, align_onto
+from .components import balancing_weights, fit_components
+from .early_formats import mutual_shift, settle
+from .settings import DEFAULT, Settings
+from .shift import Shift, apply_shifts, rows_by_batch
 from .vae import Encoder, fit_ensemble
 
 _LANDMARKS = 3_000
@@ -28,7 +30,7 @@ class Model:
     encoder: Encoder
     landmarks: np.ndarray  # some cells' components, for new batches to be moved onto
     shifts: dict[int, Shift] = field(default_factory=dict)
-    level: np.ndarray | None = None  # reads off a cell's values how much too large they all are
+    level: np.ndarray | None = None  # a cell's values times this estimate its scale factor
 
     def inputs(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
         """What the ensemble reads, for normalised values of the model's genes."""
@@ -70,6 +72,7 @@ class Inputs:
     centre: np.ndarray
     basis: np.ndarray
     shifts: dict[int, Shift]
+    matched: dict[int, float] = field(default_factory=dict)  # as in `Alignment`
 
 
 def fit_inputs(
@@ -82,15 +85,42 @@ def fit_inputs(
 ) -> Inputs:
     """Fit on the sample's values of the selected genes, with their `weights`.
 
-    The other batches are moved onto the batch `first`, by default the largest.
+    The other batches are moved onto the batch `first`, by default the largest. The components
+    hold all variation: within batches alone, the axes between sorted types would be lost.
     """
-    if settings.components:
-        centre, basis, data = fit_components(values, batches, weights, settings.components, rng)
-    else:
+    apart = rng.spawn(1)[0]  # so that batches that need no shift give the result of none
+    if not settings.components:
         data = values.toarray()
+        found = _align_genes(data, batches, apart, first)
         centre, basis = np.zeros_like(data[0]), np.empty((data.shape[1], 0), np.float32)
-    shifts = fit_shifts(data, batches, rng, first)
-    return Inputs(apply_shifts(data, batches, shifts), centre, basis, shifts)
+        data = apply_shifts(data, batches, found.shifts)
+        return Inputs(data, centre, basis, found.shifts, found.matched)
+    centre, basis, data = fit_components(values, weights, settings.components, rng)
+    found = align_batches(data, batches, apart, first)
+    inputs = Inputs(data, centre, basis, found.shifts, found.matched)
+    return _moved_and_centred(inputs, batches) if found.shifts else inputs
+
+
+def _align_genes(
+    data: np.ndarray, batches: np.ndarray, rng: np.random.Generator, first: int | None
+) -> Alignment:
+    """For an ensemble that reads the genes. Anchors are still matched on principal components."""
+    if not batches.any():
+        return Alignment()
+    centre = data.mean(axis=0)
+    axes = principal_axes(data - centre, DEFAULT.components)[0]
+    found = align_batches((data - centre) @ axes, batches, rng, first)
+    return replace(found, shifts={b: s.lifted(centre, axes) for b, s in found.shifts.items()})
+
+
+def _moved_and_centred(inputs: Inputs, batches: np.ndarray) -> Inputs:
+    """The centre lay between the batches. Left there, it would make all directions alike."""
+    data = apply_shifts(inputs.data, batches, inputs.shifts)
+    middle = (balancing_weights(data) @ data).astype(np.float32)
+    step = np.linalg.lstsq(inputs.basis.T, middle, rcond=None)[0]
+    middle = step @ inputs.basis
+    shifts = {b: replace(s, origin=s.origin - middle) for b, s in inputs.shifts.items()}
+    return replace(inputs, data=data - middle, centre=inputs.centre + step, shifts=shifts)
 
 
 def fit_model(
@@ -138,21 +168,25 @@ def with_batches(
     batches: np.ndarray,
     rng: np.random.Generator,
     device: str,
-    centred: bool,
-) -> Model:
-    """The model with a shift for each new batch, fitted on a sample of its normalised values.
+    early: str | None = None,
+) -> tuple[Model, dict[int, float]]:
+    """The model with a shift for each new batch, and the share of each that found partners.
 
-    With `centred`, types that the shift leaves at the edge of their landmarks are moved in.
+    They are fitted on a sample of normalised values. `early` is for models stored in formats 1
+    and 2: "mutual" for those with min-max, and "settled" for the rest.
     """
     if not len(model.landmarks) or not len(batches):
-        return model
+        return model, {}
     inputs = model.inputs(values, batches, device)
+    if early is None:
+        found = align_onto(model.landmarks, inputs, batches, rng)
+        return replace(model, shifts=found.shifts), found.matched
     shifts = {}
-    for batch in np.unique(batches).tolist():
-        own = inputs[batches == batch]
-        shift = fit_shift(own, model.landmarks, rng)
-        shifts[batch] = settle(shift, own, model.landmarks) if centred else shift
-    return replace(model, shifts=shifts)
+    for batch, rows in rows_by_batch(batches).items():
+        shift = mutual_shift(inputs[rows], model.landmarks, rng)
+        settled = early == "settled"
+        shifts[batch] = settle(shift, inputs[rows], model.landmarks) if settled else shift
+    return replace(model, shifts=shifts), {}
 
 
 def encode_all(

@@ -99,9 +99,8 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
     model = restricted_model(saved.model, present)
     if saved.scaling.minmax and len(theirs) < len(saved.shares):
         model = with_level(model)
-    # Models with min-max include those of version 0.2.0, whose projections must not change.
-    rng = np.random.default_rng(seed)
-    model = with_batches(model, *sample, rng, device, centred=not saved.scaling.minmax)
+    early = None if saved.version >= 3 else "mutual" if saved.scaling.minmax else "settled"
+    model, _ = with_batches(model, *sample, np.random.default_rng(seed), device, early)
     params = {
         "n_common_genes": len(ours),
         "n_model_genes": len(present),

@@ -1,0 +1,44 @@
+"""A batch's correction: an offset for each region, blended by each cell's direction."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import softmax
+
+from ..neighbors.graph import unit_rows
+
+_SOFTNESS = 0.1  # of the borders between regions, in cosine distance
+
+
+@dataclass(frozen=True)
+class Shift:
+    origin: np.ndarray
+    regions: np.ndarray  # directions from the origin
+    offsets: np.ndarray
+    axes: np.ndarray | None = None  # on which the regions are given, if not on all coordinates
+
+    def memberships(self, points: np.ndarray) -> np.ndarray:
+        seen = points - self.origin if self.axes is None else (points - self.origin) @ self.axes
+        return softmax(unit_rows(seen) @ self.regions.T / _SOFTNESS, axis=1)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        return points + self.memberships(points) @ self.offsets
+
+    def lifted(self, centre: np.ndarray, axes: np.ndarray) -> "Shift":
+        """The shift of `points`, if this one is that of `(points - centre) @ axes`."""
+        origin = centre + axes @ self.origin
+        return replace(self, origin=origin, offsets=self.offsets @ axes.T, axes=axes)
+
+
+def rows_by_batch(batches: np.ndarray) -> dict[int, np.ndarray]:
+    order = np.argsort(batches, kind="stable")
+    present, starts = np.unique(batches[order], return_index=True)
+    return dict(zip(present.tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def apply_shifts(points: np.ndarray, batches: np.ndarray, shifts: dict[int, Shift]) -> np.ndarray:
+    """Move `points` in place, each by its batch's shift."""
+    for batch, rows in rows_by_batch(batches).items() if shifts else ():
+        if batch in shifts:
+            points[rows] = shifts[batch](points[rows])
+    return points
