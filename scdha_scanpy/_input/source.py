@@ -47,6 +47,7 @@ class Source:
     var: Any  # of the matrix that is read: `adata.var` or `adata.raw.var`
     params: dict[str, Any]
     probe: sparse.csr_array  # a few rows, the same for every seed, to notice changed values
+    batches: Batches
 
     @property
     def genes(self) -> np.ndarray:
@@ -156,7 +157,7 @@ def open_source(
         columns = columns[~repair.left_out[columns]]
     matrix = matrix.repaired(repair)
     cells = Cells(matrix, Reader(scaling, columns), batches.codes, index, sample)
-    return Source(matrix, cells, var, params, repair(probe, probed))
+    return Source(matrix, cells, var, params, repair(probe, probed), batches)
 
 
 def _keep_genes(reading: _Reading, asked: list[str]) -> None:

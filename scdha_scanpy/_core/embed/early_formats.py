@@ -7,11 +7,13 @@ format 2 each region is then centred on the reference.
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 from scipy.special import softmax
 
 from ..neighbors.graph import unit_rows
 from ..neighbors.search import nearest
-from .shift import Shift
+from .model import Model
+from .shift import Shift, rows_by_batch
 
 _NEIGHBORS, _MUTUAL_ROUNDS, _ROUNDS, _CELLS = 15, 4, 3, 3_000
 _CELLS_PER_REGION = 30
@@ -22,7 +24,25 @@ _LEAST_COSINE = 0.7  # between two local means; a region further off has no coun
 _LEAST_CROWDING = 5  # times chance; a sorted subtype, which must stay where it is, shows 2 or 3
 
 
-def mutual_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> Shift:
+def with_early_batches(
+    model: Model,
+    values: sparse.csr_array,
+    batches: np.ndarray,
+    rng: np.random.Generator,
+    device: str,
+    centred: bool,
+) -> Model:
+    """As `with_batches`. With `centred`, types left at the edge of their landmarks are moved in."""
+    if not len(model.landmarks) or not len(batches):
+        return model
+    inputs, shifts = model.inputs(values, batches, device), {}
+    for batch, rows in rows_by_batch(batches).items():
+        shift = _mutual_shift(inputs[rows], model.landmarks, rng)
+        shifts[batch] = _settle(shift, inputs[rows], model.landmarks) if centred else shift
+    return replace(model, shifts=shifts)
+
+
+def _mutual_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generator) -> Shift:
     """The shift that takes `points` to `target`. Both are centred near 0, in random order."""
     from sklearn.cluster import kmeans_plusplus
 
@@ -51,7 +71,7 @@ def mutual_shift(points: np.ndarray, target: np.ndarray, rng: np.random.Generato
     return shift
 
 
-def settle(shift: Shift, points: np.ndarray, target: np.ndarray) -> Shift:
+def _settle(shift: Shift, points: np.ndarray, target: np.ndarray) -> Shift:
     """Each region that crowds on hubs moves until both sides have the same mean around it."""
     points = points[:_CELLS]
     members, crowded = shift.memberships(points), None

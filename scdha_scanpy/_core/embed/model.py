@@ -13,9 +13,8 @@ from ..compute.rows import Rows
 from ..expression.cells import Reader
 from .align import Alignment, align_batches, align_onto
 from .components import balancing_weights, fit_components
-from .early_formats import mutual_shift, settle
 from .settings import DEFAULT, Settings
-from .shift import Shift, apply_shifts, rows_by_batch
+from .shift import Shift, apply_shifts
 from .vae import Encoder, fit_ensemble
 
 _LANDMARKS = 3_000
@@ -31,6 +30,7 @@ class Model:
     landmarks: np.ndarray  # some cells' components, for new batches to be moved onto
     shifts: dict[int, Shift] = field(default_factory=dict)
     level: np.ndarray | None = None  # a cell's values times this estimate its scale factor
+    matched: dict[int, float] = field(default_factory=dict)  # as in `Alignment`
 
     def inputs(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
         """What the ensemble reads, for normalised values of the model's genes."""
@@ -129,7 +129,8 @@ def fit_model(
     """Train the ensemble. Returns its losses too."""
     encoder, losses = fit_ensemble(inputs.data, settings, rng, device)
     marks = rng.permutation(len(inputs.data))[: _LANDMARKS * bool(inputs.basis.size)]
-    return Model(inputs.centre, inputs.basis, encoder, inputs.data[marks], inputs.shifts), losses
+    model = Model(inputs.centre, inputs.basis, encoder, inputs.data[marks])
+    return replace(model, shifts=inputs.shifts, matched=inputs.matched), losses
 
 
 def restricted_model(model: Model, present: np.ndarray) -> Model:
@@ -168,25 +169,12 @@ def with_batches(
     batches: np.ndarray,
     rng: np.random.Generator,
     device: str,
-    early: str | None = None,
-) -> tuple[Model, dict[int, float]]:
-    """The model with a shift for each new batch, and the share of each that found partners.
-
-    They are fitted on a sample of normalised values. `early` is for models stored in formats 1
-    and 2: "mutual" for those with min-max, and "settled" for the rest.
-    """
+) -> Model:
+    """The model with a shift for each new batch, fitted on a sample of its normalised values."""
     if not len(model.landmarks) or not len(batches):
-        return model, {}
-    inputs = model.inputs(values, batches, device)
-    if early is None:
-        found = align_onto(model.landmarks, inputs, batches, rng)
-        return replace(model, shifts=found.shifts), found.matched
-    shifts = {}
-    for batch, rows in rows_by_batch(batches).items():
-        shift = mutual_shift(inputs[rows], model.landmarks, rng)
-        settled = early == "settled"
-        shifts[batch] = settle(shift, inputs[rows], model.landmarks) if settled else shift
-    return replace(model, shifts=shifts), {}
+        return model
+    found = align_onto(model.landmarks, model.inputs(values, batches, device), batches, rng)
+    return replace(model, shifts=found.shifts, matched=found.matched)
 
 
 def encode_all(

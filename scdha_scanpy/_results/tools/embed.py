@@ -1,11 +1,12 @@
 """Normalisation, the gene filter and the embedding."""
 
+import numpy as np
 from anndata import AnnData
 
 from ..._input.fields import read_uns
 from .. import keys as _keys
 from ..tool import Result, Tool
-from .words import UNITS, text
+from .words import read_as, text
 
 
 def _selection(key: str) -> dict[str, list[str]]:
@@ -21,12 +22,40 @@ def _embedding(adata: AnnData, result: Result) -> str:
         stored = (read_uns(adata, selection) or {}).get("genes", ())
         selected = set(stored) == set(result.record["model"]["genes"])
     chooser = "A non-negative autoencoder" if selected else "The analyst"
-    batches = params.get("batch_key")
+    sentences = [
+        f"The input was read as {read_as(params)}. {chooser} selected {genes:,} genes, from which "
+        f"variational autoencoders embedded the cells in {params['n_members']} latent spaces "
+        f"({params['preset']} settings, seed {params['rng']})."
+    ]
+    if params["preset"] != "paper" and "provenance" in result.record:
+        steps = ["scale each cell to one depth before the log"] * (params["unit"] != "none")
+        steps += ["select fewer genes"] * selected
+        sentences.append(
+            f"Unlike the paper, the defaults {', '.join(steps)}{' and ' * bool(steps)}train the "
+            "ensemble on principal components to reconstruct each cell's neighbourhood."
+        )
+    if parts := params.get("n_parts"):
+        sentences.append(
+            f"{parts} part(s) of the data that this model had no room for were embedded again on "
+            "their own genes, which the paper does not do."
+        )
+    if params.get("ignore") is not None:
+        sentences.append(
+            f"The variation that goes with {text(params['ignore'])} within populations was "
+            "projected out, which the paper does not do."
+        )
+    if params.get("batch_key") is not None:
+        sentences.append(_alignment(result))
+    return " ".join(sentences)
+
+
+def _alignment(result: Result) -> str:
+    table = result.record.get("batches", {"batch": [], "matched": []})
+    alone = np.asarray(table["batch"])[np.asarray(table["matched"]) == 0]
     return (
-        f"The input was read as {UNITS.get(params['unit'], params['unit'])}. {chooser} selected "
-        f"{genes:,} genes, from which variational autoencoders embedded the cells in "
-        f"{params['n_members']} latent spaces ({params['preset']} settings, seed {params['rng']})"
-        + ("." if batches is None else f", with the effect of {text(batches)} removed.")
+        f"Batches ({text(result.params['batch_key'])}) were aligned through cells with close "
+        "partners in another batch, a step that the paper does not have"
+        + (f"; {text(alone)} found none and were left alone." if len(alone) else ".")
     )
 
 

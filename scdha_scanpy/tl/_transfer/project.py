@@ -9,6 +9,7 @@ from ..._input.batches import BatchKey
 from ..._input.fields import Seed, as_seed
 from ..._input.source import refuse_flat
 from ..._results import keys as _keys
+from ..._results.batches import with_batch_table
 from ..._results.embedding import map_id, read_obsm
 from ..._results.provenance import claim, current
 
@@ -32,7 +33,7 @@ def dha_project(
     """Put cells in a reference's embedding and on its map, with the model that it carries.
 
     Genes are matched by name, and the query must have 80 of the model's 1,200. It is
-    treated as a new batch and moved onto the reference.
+    treated as a new batch, and moved as far as the populations that it shares show it must.
 
     Parameters
     ----------
@@ -63,6 +64,8 @@ def dha_project(
         Names the model and the map, so that samples projected one by one can be concatenated.
     `uns["dha_ref"]["params"]`
         With the number of genes in common.
+    `uns["dha_ref"]["batches"]`
+        With `batch_key`, the share of each batch's cells that found partners in the reference.
 
     Examples
     --------
@@ -100,4 +103,5 @@ def dha_project(
             params["reference_map"] = map_id(drawn)
     name = f"{params['reference_model']}:{params.get('reference_map', '')}"
     obs = {column: pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [name])}
-    return target.write({"params": params}, obsm=obsm, obs=obs)
+    record = with_batch_table({"params": params}, query, space.encode.model.matched)
+    return target.write(record, obsm=obsm, obs=obs)

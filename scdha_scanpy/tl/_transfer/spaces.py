@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 
 from ..._core.compute.pca import compactor
 from ..._core.compute.runtime import info, notice
+from ..._core.embed.early_formats import with_early_batches
 from ..._core.embed.joint import fit_joint
 from ..._core.embed.model import Encode, encode_all, restricted_model, with_batches, with_level
+from ..._core.embed.parts import Align, with_parts
 from ..._core.expression.cells import Reader
 from ..._core.expression.normalize import Scaling
 from ..._core.transfer.profiles import median_total
@@ -99,8 +102,12 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
     model = restricted_model(saved.model, present)
     if saved.scaling.minmax and len(theirs) < len(saved.shares):
         model = with_level(model)
-    early = None if saved.version >= 3 else "mutual" if saved.scaling.minmax else "settled"
-    model, _ = with_batches(model, *sample, np.random.default_rng(seed), device, early)
+    rng = np.random.default_rng(seed)
+    align: Align = partial(with_batches, rng=rng, device=device)
+    if saved.version < 3:
+        centred = not saved.scaling.minmax
+        align = partial(with_early_batches, rng=rng, device=device, centred=centred)
+    model = align(model, *sample)
     params = {
         "n_common_genes": len(ours),
         "n_model_genes": len(present),
@@ -109,6 +116,7 @@ def saved_space(query: Source, embedding: Embedding, seed: int, device: str) -> 
         "reference_model": embedding.record["model"]["checksum"],
     }
     encode = Encode(model, cells.read, genes, cells.batches, device)
+    encode = with_parts(encode, saved.parts, theirs, cells, align)
     return Space(encode, embedding.points, np.arange(len(embedding.points)), params)
 
 
