@@ -20,7 +20,8 @@ from .subsets import SomeRows
 
 JOIN_ON_DISK = "Join the samples with anndata.experimental.concat_on_disk, and pass that file."
 _ANNOTATIONS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
-_SLAB_VALUES, _CHUNK_VALUES = 2**24, 2**16
+_SLAB_VALUES = 2**21  # small enough that the allocator reuses its memory, which halves the time
+_CHUNK_VALUES = 2**16
 
 
 def open_on_disk(path: Path) -> ad.AnnData:

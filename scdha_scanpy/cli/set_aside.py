@@ -29,7 +29,8 @@ def extend_results(
     cells: AnnData, good: AnnData, is_good: np.ndarray, new: Sequence[str], **reading: Any
 ) -> None:
     """Give all `cells` the `new` results of the `good` ones, in records that are valid for all."""
-    fields = {field: read_field(good, field) for field in cell_fields(good, new)}
+    placed = [f"obsm/{name}" for name in _PLACED]
+    fields = {f: read_field(good, f) for f in cell_fields(good, new) if f not in placed}
     labels = {field: v for field, v in fields.items() if _is_labels(v)}
     kinds = (
         pd.DataFrame(labels).groupby(list(labels), observed=True, dropna=False).ngroup().to_numpy()
@@ -47,14 +48,12 @@ def extend_results(
     # All labels come from one neighbour, so that a subtype stays within its type.
     alike = kinds[near] == inverse_distance(kinds[near], distance)[:, None]
     model = near[np.arange(len(near)), alike.argmax(axis=1)]
-    given = {
-        f"obsm/{_keys.LATENT}": latent,
-        f"obsm/{_PLACED[1]}": query.obsm[_keys.obsm(_keys.layout(_keys.REFERENCE))],
-    }
+    spots = query.obsm[_keys.obsm(_keys.layout(_keys.REFERENCE))]
+    given: dict[str, Any] = dict(zip(placed, (latent, spots), strict=True))
     for field, values in fields.items():
         if field in labels:
             given[field] = values.array[model]
-        elif field not in given:
+        else:
             given[field] = inverse_distance(np.asarray(values)[near], distance)
     if (clusters := labels.get(f"obs/{_keys.CLUSTER}")) is not None:
         codes = clusters.cat.codes.to_numpy()

@@ -1,5 +1,6 @@
 """The work is done on some of the cells. The others keep their rows."""
 
+import tempfile
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,7 +15,8 @@ from .._results import keys as _keys
 from .._results.provenance import provenance_of
 from .quality import called
 
-_UNIT_SAMPLE = 3_000
+_UNIT_SAMPLE, _BLOCK_CELLS = 3_000, 10_000
+_SPILLED_BYTES = 2**27  # the latents of 250,000 cells
 
 
 def filled_rows(adata: ad.AnnData, transform: str | None, **reading: Any) -> np.ndarray:
@@ -84,7 +86,8 @@ def put_back(
 ) -> None:
     """Give `whole` the `new` results of `part`, which is its `rows`.
 
-    The rest get no value, unless `others` has their rows and their values of each field.
+    The rest get no value, unless `others` has their rows and their values of each field. `part` may
+    lose its large arrays.
     """
     for slot in ("obs", "obsm", "layers"):
         for name in set(getattr(whole, slot).keys()) - set(getattr(part, slot).keys()):
@@ -92,11 +95,16 @@ def put_back(
     for field in cell_fields(part, new):
         slot, name = field.split("/", 1)
         values = getattr(part, slot)[name]
-        spread = _spread(values, rows, whole.n_obs)
+        columns = values.columns if isinstance(values, pd.DataFrame) else None
+        if isinstance(values, np.ndarray) and values.nbytes > _SPILLED_BYTES:
+            del values
+            spread = _spread_through_file(part, name, rows, whole.n_obs)
+        else:
+            spread = _spread(values, rows, whole.n_obs)
         if others is not None:
             spread[others[0]] = others[1][field]
-        if isinstance(values, pd.DataFrame):
-            spread = pd.DataFrame(spread, whole.obs_names, values.columns)
+        if columns is not None:
+            spread = pd.DataFrame(spread, whole.obs_names, columns)
         getattr(whole, slot)[name] = spread
     whole.var, whole.uns = part.var, part.uns
 
@@ -109,6 +117,19 @@ def _spread(values: Any, rows: np.ndarray, count: int) -> Any:
     values = np.asarray(values)
     spread = np.full((count, *values.shape[1:]), np.nan, values.dtype)
     spread[rows] = values
+    return spread
+
+
+def _spread_through_file(part: ad.AnnData, name: str, rows: np.ndarray, count: int) -> np.ndarray:
+    """Takes the array out of `part.obsm`: two copies of a million cells' latents are 1 GiB."""
+    width, kind = part.obsm[name].shape[1], part.obsm[name].dtype
+    with tempfile.TemporaryFile() as file:
+        file.write(np.ascontiguousarray(part.obsm.pop(name)).data)
+        file.seek(0)
+        spread = np.full((count, width), np.nan, kind)
+        for block in np.array_split(rows, len(rows) // _BLOCK_CELLS + 1):
+            stored = file.read(len(block) * width * kind.itemsize)
+            spread[block] = np.frombuffer(stored, kind).reshape(-1, width)
     return spread
 
 

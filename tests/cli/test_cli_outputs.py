@@ -1,14 +1,19 @@
 """Several runs to one output."""
 
+import tracemalloc
+
 import anndata as ad
 import h5py
+import numpy as np
 import pandas as pd
 import pytest
 from planted import counts
 
+from scdha_scanpy._results.provenance import claim
 from scdha_scanpy._results.registry import TOOLS
 from scdha_scanpy.cli.alongside import alongside
 from scdha_scanpy.cli.outputs import check_outputs, draft_outputs
+from scdha_scanpy.cli.subsets import put_back, some_cells
 
 MARKERS = TOOLS["tl.dha_markers"]
 
@@ -59,3 +64,22 @@ def test_work_alongside_is_complete_or_its_error_is_raised(tmp_path, monkeypatch
     assert {path.name for path in tmp_path.iterdir()} == {"figure", "table"}
     with pytest.raises(FileNotFoundError), alongside((tmp_path / "no" / "figure").touch):
         pass
+
+
+def test_large_latents_are_never_held_twice(monkeypatch):
+    monkeypatch.setattr("scdha_scanpy.cli.subsets._SPILLED_BYTES", 0)
+    monkeypatch.setattr("scdha_scanpy.cli.subsets._BLOCK_CELLS", 100)
+    whole, rows = counts((2_000,), genes=20), np.arange(10, 2_000)
+    tracemalloc.start()
+    part = some_cells(whole, rows)
+    claim(part, "tl.dha_layout", "dha_2d", False).write(
+        {}, obsm={"X_dha_2d": np.ones((1_990, 500))}
+    )
+    tracemalloc.reset_peak()
+    put_back(whole, part, rows, ["dha_2d"])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (
+        np.nansum(whole.obsm["X_dha_2d"][10:]) == np.nansum(whole.obsm["X_dha_2d"]) == 1_990 * 500
+    )
+    assert peak < 1.5 * whole.obsm["X_dha_2d"].nbytes

@@ -221,6 +221,8 @@ def test_doublets_get_a_cluster_but_shape_nothing(tmp_path, unclean, monkeypatch
     adata, calls = unclean
     if on_disk:
         monkeypatch.setattr("scdha_scanpy.cli.files._LAZY_BYTES", 0)
+        monkeypatch.setattr("scdha_scanpy.cli.subsets._SPILLED_BYTES", 0)
+        monkeypatch.setattr("scdha_scanpy.cli.subsets._BLOCK_CELLS", 50)
     assert run("cluster", tmp_path / "in.h5ad", "-o", tmp_path / "r.h5ad", *QUICK) == 0
     sd.tl.dha_embed(alone := adata[calls == "ok"].copy())
     sd.tl.dha_cluster(alone)
