@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .._input.fields import read_uns
-from .._input.groups import read_grouping
+from .._input.groups import Groups, read_grouping
 from .._input.marker_lists import UNKNOWN
 from . import keys as _keys
 from .hashes import digest
@@ -35,8 +35,13 @@ def read_names(adata: AnnData, key: str = _keys.TYPE) -> dict[str, Any]:
 def clustering_mark(adata: AnnData, column: str) -> str:
     """A short hash of which cells each group of `obs[column]` has, for a file of corrections.
 
-    It starts with a letter, so that a spreadsheet does not take it for a number.
+    Only cells that passed `pp.dha_quality` count, so it holds with or without the others. It
+    starts with a letter, so that a spreadsheet does not take it for a number.
     """
     groups = read_grouping(adata, column)
+    if _keys.QUALITY in adata.obs.columns:
+        calls = read_grouping(adata, _keys.QUALITY)
+        passed = np.append(calls.names == "ok", False)[calls.codes]
+        groups = Groups(np.where(passed, groups.codes, -1), groups.names)
     order = np.argsort(groups.names)
     return "c" + digest(groups.names[order], groups.tags(adata)[order])[:10]
