@@ -1,7 +1,6 @@
-"""Marker genes against Scanpy's Wilcoxon test, and names from marker lists against the labels.
+"""Marker genes against Scanpy's Wilcoxon test.
 
 python -m benchmarks.markers ranking
-python -m benchmarks.markers naming
 python -m benchmarks.markers speed
 """
 
@@ -18,13 +17,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.expression.annotate import MIN_SCORE, choose
 
 from . import simulate
 from .common import DATA, SEEDS, load, report, sets_for
 
 TOP = 10
-LEVELS = {"types": "dha_cluster", "subtypes": "dha_cluster_fine", "labels": "label"}
 
 
 def scope(name: str) -> str:
@@ -65,37 +62,6 @@ def classify(name: str, seed: int) -> dict[str, float]:
     return found
 
 
-def name_clusters(name: str, seed: int) -> dict[str, float]:
-    """Name one half's types, subtypes and true labels with the other half's top genes."""
-    train, test = halves(name, seed)
-    sd.tl.dha_markers(train, "label")
-    sd.tl.dha_embed(test, rng=seed, write_layer=False)
-    sd.tl.dha_cluster(test, rng=seed)
-    found = {}
-    for level, column in LEVELS.items():
-        scores = name_groups(test, top_genes(train, "dha_markers"), column)
-        found[f"{level}: accuracy"], found[f"{level}: Unknown"] = scores
-    return found
-
-
-def name_groups(test: ad.AnnData, markers: dict, groupby: str) -> tuple[float, float]:
-    """Accuracy over that of the majority labels, and the share Unknown without their own list."""
-    if test.obs[groupby].nunique() < 2:  # nothing to compare, so nothing is named
-        return 0.0, np.nan
-    sd.tl.dha_annotate(test, markers, groupby=groupby)
-    labels = test.obs["label"].astype(str)
-    counts = pd.crosstab(test.obs[groupby].astype(str).to_numpy(), labels.to_numpy())
-    right = (test.obs["dha_type"].astype(str) == labels).sum()
-    # A list's score does not depend on the other lists, so withholding one is dropping its column.
-    scores = test.uns["dha_type"]["scores"].pivot(index="cluster", columns="type", values="score")
-    unknown = [
-        choose(scores.drop(columns=kind).to_numpy(), MIN_SCORE)[2][row] != "named"
-        for row, kind in enumerate(counts.idxmax(axis=1)[scores.index])
-        if kind in scores.columns
-    ]
-    return right / counts.max(axis=1).sum(), float(np.mean(unknown))
-
-
 def over_sets(measure: Callable[[str, int], dict[str, float]], seeds: Sequence[int]) -> None:
     names = sets_for("cluster")
     means = [pd.DataFrame([measure(name, seed) for seed in seeds]).mean() for name in names]
@@ -120,8 +86,8 @@ def speed(size: int) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Measure marker genes and naming.")
-    parser.add_argument("part", choices=["ranking", "naming", "speed"])
+    parser = argparse.ArgumentParser(description="Measure marker genes.")
+    parser.add_argument("part", choices=["ranking", "speed"])
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--cells", type=int, default=100_000)
     arguments = parser.parse_args()
@@ -130,4 +96,4 @@ if __name__ == "__main__":
     if arguments.part == "speed":
         speed(arguments.cells)
     else:
-        over_sets(classify if arguments.part == "ranking" else name_clusters, arguments.seeds)
+        over_sets(classify, arguments.seeds)

@@ -35,7 +35,7 @@ WRITES = {
     "dha_embed": f"{FILTER} obsm/X_dha uns/dha",
     "dha_cluster": f"{CLUSTER} uns/dha_cluster",
     "dha_markers": "uns/dha_markers",
-    "dha_annotate": "obs/dha_type uns/dha_type",
+    "dha_annotate": "obs/dha_type obs/dha_type_id uns/dha_type",
     "dha_compare": "uns/dha_compare",
     "dha_layout": "obsm/X_dha_2d uns/dha_2d",
     "dha_pseudotime": f"{TIME} obsm/dha_pseudotime_fates uns/dha_pseudotime",

@@ -1,181 +1,187 @@
-"""The user's marker lists, from a dict, a table or a .gmt file."""
+"""Cell types and their markers: the built-in tree, or the user's dict, table or .gmt file."""
 
-import csv
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
+from .._core.names import CELL_TYPES
+from .._core.names.synonyms import TISSUE_SYNONYMS
+from .._core.names.tree import UNKNOWN, TypeTree
+from .marker_tables import EMPTY, Entry, as_text, from_file, from_frame
+from .tables import tidy
+
 Markers: TypeAlias = Mapping[Any, Any] | pd.DataFrame | str | os.PathLike[str]
-Row: TypeAlias = tuple[int, list[str]]  # a line's number and its fields
+Tissue: TypeAlias = str | Sequence[str] | None
 
-UNKNOWN = "Unknown"
-MAX_LISTS, MAX_LIST_GENES, MAX_FILE_BYTES = 5_000, 2_000, 2**26
-# Headers without spaces or punctuation, best first. They cover the tables of Seurat, Scanpy,
-# PanglaoDB, CellMarker and ScType.
-_TYPE_HEADERS = (
-    r"celltypes?(name)?", "cellname", "types?", "label|annotation|identity|population",
-    "cluster|group|class|cell|name",
-)  # fmt: skip
-_GENE_HEADERS = (
-    r"(official)?(gene)?symbols?(more1)?", r"(marker)?genes?(names?|ids?)?", "markers?",
-    "features?|names",
-)  # fmt: skip
-_FOLD_HEADERS = (r"(avg)?log2?(fc|foldchanges?)",)
-_EMPTY = {"", "NA", "N/A", "#N/A", "NaN", "nan", "None", "NULL", "-"}
-LAYOUTS = (
-    "A marker table needs a header: either 'type' and 'gene', with one row for each marker, or "
-    "the types' names, each over a column of genes."
-)
+MAX_LISTS, MAX_LIST_GENES, MAX_DEPTH = 5_000, 10_000, 20
+_BLOOD = "blood"
+_MINUS = ("-", "\N{MINUS SIGN}", "\N{EN DASH}")
+_ONTOLOGY_ID = re.compile(r"CL[:_](\d{7})")
 
 
-def read_marker_lists(markers: Markers) -> dict[str, list[str]]:
-    """Each type's genes, in the order given and without repeats."""
-    pairs: Iterable[tuple[Any, Any]]
+class UnknownGenes(ValueError):
+    """The data's genes are not named as the built-in tree names them."""
+
+
+@dataclass(frozen=True)
+class MarkerLists:
+    tree: TypeTree
+    origin: str  # for messages
+    built_in: bool = False
+    by_column: bool = False  # each column of a table was taken for a type
+    tissues: tuple[str, ...] = ()  # that the user has named
+
+
+@dataclass
+class _Type:
+    genes: dict[str, bool] = field(default_factory=dict)  # whether each must be on
+    parents: set[str] = field(default_factory=set)
+    ids: set[str] = field(default_factory=set)
+    tissues: set[str] = field(default_factory=set)
+
+
+def read_marker_lists(markers: Markers | None, tissue: Tissue = None) -> MarkerLists:
+    """The types in the order given, except that a parent comes before its children."""
+    origin, by_column = "`markers`", False
+    if markers is None:
+        lists = _built_in()
+        return replace(lists, tissues=_tissues(tissue, lists.tree.tissues, lists.origin))
     if isinstance(markers, Mapping | pd.Series):
-        pairs, origin = markers.items(), "`markers`"
+        entries = list(_from_dict(markers, ""))
     elif isinstance(markers, pd.DataFrame):
-        table = markers.reset_index(drop=markers.index.name is None, allow_duplicates=True)
-        rows = [table.columns, *table.itertuples(index=False)]
-        origin = "`markers`"
-        pairs = _from_table(_filled(map(_joined, row) for row in rows), origin)
+        entries, by_column = from_frame(markers)
     elif isinstance(markers, str | os.PathLike):
-        pairs, origin = _from_file(Path(markers).expanduser()), os.fspath(markers)
+        origin = os.fspath(markers)
+        entries, by_column = from_file(Path(markers).expanduser())
     else:
         raise TypeError(
             "`markers` must be a dict such as {'B': ['CD79A', 'MS4A1']}, a DataFrame, or the path "
             f"of a table or .gmt file, not {type(markers).__name__}."
         )
-    return _checked(pairs, origin)
+    listed = [_split_tissues(entry.tissues) for entry in entries]
+    tissues = _tissues(tissue, listed, origin)
+    if tissues and not any(entry.parent for entry in entries):
+        # A database has one name in several tissues, with other genes in each.
+        pairs = zip(entries, listed, strict=True)
+        entries = [entry for entry, own in pairs if not own or own.intersection(tissues)]
+    tree = _tree(_gathered(entries, origin), origin)
+    return MarkerLists(tree, origin, by_column=by_column, tissues=tissues)
 
 
-def _clean(text: object) -> str:
-    """With single spaces, and no control characters: a file cannot store a name with a NUL."""
-    return " ".join(re.sub(r"[\x00-\x1f\u200b]", " ", str(text)).split())
+@cache
+def _built_in() -> MarkerLists:
+    return MarkerLists(read_marker_lists(CELL_TYPES).tree, "the built-in tree", built_in=True)
 
 
-def _joined(value: Any) -> str:
-    """A gene, or a collection of them, as one text."""
-    if pd.api.types.is_list_like(value):
-        return ",".join(map(_joined, sorted(value) if isinstance(value, set) else value))
-    return "" if pd.isna(value) else str(value)
+def _split_tissues(text: str) -> frozenset[str]:
+    return frozenset(filter(None, map(str.strip, re.split("[,;]", text.lower()))))
 
 
-def _filled(rows: Iterable[Iterable[str]]) -> list[Row]:
-    cleaned = ([_clean(field) for field in row] for row in rows)
-    return [(line, row) for line, row in enumerate(cleaned, 1) if any(row)]
-
-
-def _from_file(path: Path) -> list[tuple[str, str]]:
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise ValueError(f"{path} is over {MAX_FILE_BYTES >> 20} MiB, too large for marker lists.")
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        if path.suffix.lower() == ".gmt":
-            return _from_gmt(_filled(csv.reader(lines, delimiter="\t")), path)
-        tables = [
-            _filled(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in "\t;,|"
-        ]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise ValueError(f"{path} is not a table in UTF-8. Save it as 'CSV UTF-8'.") from error
-    # The separator is the one that splits most rows: the others join genes within a field.
-    return _from_table(max(tables, key=lambda rows: sum(len(r) > 1 for _, r in rows)), str(path))
-
-
-def _from_gmt(rows: list[Row], path: Path) -> list[tuple[str, str]]:
-    rows = [(line, row) for line, row in rows if not row[0].startswith("#")]
-    for line, row in rows:
-        if not (row[0] and any(row[2:])):
+def _tissues(tissue: Tissue, listed: list[frozenset[str]], origin: str) -> tuple[str, ...]:
+    """The tissues asked for, as the lists call them."""
+    if tissue is None:
+        return ()
+    known, found = frozenset().union(*listed), []
+    if not known:
+        raise ValueError(f"{origin} gives its types no tissues. Leave `tissue` out.")
+    if any(not own for own in listed):
+        known |= {_BLOOD}  # its types are found in every tissue, so none is listed under it
+    for name in sorted(_split_tissues(as_text(tissue))) or [""]:
+        found.append(name if name in known else TISSUE_SYNONYMS.get(name, name))
+        if found[-1] not in known:
             raise ValueError(
-                f"Line {line} of {path} is not a gene set. Each line of a .gmt file has a name, a "
-                "description and then the genes, all separated by tabs."
+                f"{origin} has no tissue {name!r}. Leave `tissue` out, or pass some of: "
+                f"{', '.join(sorted(known))}."
             )
-    return [(row[0], ",".join(row[2:])) for _, row in rows]
+    return tuple(found)
 
 
-def _column(header: Sequence[str], patterns: Sequence[str]) -> int | None:
-    plain = [re.sub(r"[^a-z0-9]", "", name.lower()) for name in header]
-    hits = (
-        i for pattern in patterns for i, name in enumerate(plain) if re.fullmatch(pattern, name)
-    )
-    return next(hits, None)
-
-
-def _from_table(rows: list[Row], origin: str) -> list[tuple[str, str]]:
-    for start, (_, header) in enumerate(rows):
-        kind, gene = _column(header, _TYPE_HEADERS), _column(header, _GENE_HEADERS)
-        if kind is not None and gene is not None:
-            return _from_rows(header, rows[start + 1 :], kind, gene, origin)
-    return _from_columns(rows, origin)
-
-
-def _from_rows(
-    header: list[str], rows: list[Row], kind: int, gene: int, origin: str
-) -> list[tuple[str, str]]:
-    """A table with a column of types and a column of genes."""
-    fold, pairs = _column(header, _FOLD_HEADERS), []
-    # R's write.table numbers the rows, and gives that column no header.
-    shift = all(len(row) == len(header) + 1 and row[0].isdigit() for _, row in rows)
-    last_named = max(i for i, name in enumerate(header) if name)
-    for line, row in rows:
-        row = row[shift:] + [""] * len(header)
-        if any(row[last_named + 1 :]) and gene != last_named:
-            raise ValueError(f"Row {line} of {origin} is longer than its header. Check its quotes.")
-        genes = ",".join(row[gene:]) if gene == last_named else row[gene]
-        lower = fold is not None and row[fold].startswith(("-", "\N{MINUS SIGN}"))
-        if row[gene] in _EMPTY or row[gene] == header[gene] or lower:
+def _from_dict(markers: Any, parent: str) -> Iterator[Entry]:
+    """A dict in place of genes holds the subtypes, and under "on" and "off" the type's genes."""
+    for key, genes in markers.items():
+        if not isinstance(genes, Mapping):
+            yield Entry(tidy(key), as_text(genes), parent=parent)
             continue
-        if row[kind] in _EMPTY:
-            raise ValueError(f"Row {line} of {origin} gives {row[gene]!r} no type. Fill it in.")
-        pairs.append((row[kind], genes))
-    return pairs
+        own = {"on": "", "off": ""}
+        sides = {"on": "on", "positive": "on", "genes": "on", "markers": "on"}
+        sides |= {"off": "off", "negative": "off"}
+        for name in genes:
+            if side := sides.get(str(name).lower()):
+                own[side] += "," + as_text(genes[name])
+        yield Entry(tidy(key), own["on"], own["off"], parent)
+        below = {name: value for name, value in genes.items() if str(name).lower() not in sides}
+        yield from _from_dict(below, tidy(key))
 
 
-def _from_columns(rows: list[Row], origin: str) -> list[tuple[str, str]]:
-    """A table with one column of genes for each type, perhaps under a title."""
-    start = next((i for i, (_, row) in enumerate(rows) if sum(map(bool, row)) > 1), 0)
-    table = pd.DataFrame([row for _, row in rows[start:]], dtype=object).fillna("")
-    pairs = []
-    for _, column in table.items():
-        name, genes = column.iloc[0], column.iloc[1:][lambda genes: ~genes.isin(_EMPTY)]
-        if not name and all(gene.isdigit() for gene in genes):
-            continue  # row numbers, or nothing
-        if not name or name in list(genes) or _column([name], _TYPE_HEADERS + _GENE_HEADERS) == 0:
-            raise ValueError(f"The columns of {origin} could not be told apart. {LAYOUTS}")
-        pairs.append((name, ",".join(genes)))
-    return pairs
+def _genes(text: str, on: bool) -> Iterator[tuple[str, bool]]:
+    """Each gene, and whether it must be on. A sign after its name says so too: CD3E+, CD14-."""
+    for word in re.split(r"[,;|\s]+|/{2,}|(?<=\+)(?=\w)", text):
+        if word not in EMPTY and (gene := word.rstrip("+" + "".join(_MINUS))):
+            yield gene, on and not word.endswith(_MINUS)
 
 
-def _checked(pairs: Iterable[tuple[Any, Any]], origin: str) -> dict[str, list[str]]:
-    lists: dict[str, dict[str, str]] = {}
+def _gathered(entries: list[Entry], origin: str) -> dict[str, _Type]:
+    types: dict[str, _Type] = {}
+    for entry in entries:
+        if entry.parent:
+            types.setdefault(entry.parent, _Type())
+        found = types.setdefault(entry.type, _Type())
+        for gene, on in (*_genes(entry.on, True), *_genes(entry.off, False)):
+            found.genes.setdefault(gene, on)
+        found.parents.add(entry.parent)
+        found.ids.update(f"CL:{digits}" for digits in _ONTOLOGY_ID.findall(entry.id))
+        found.tissues |= _split_tissues(entry.tissues)
+    if not 1 <= len(types) <= MAX_LISTS:
+        raise ValueError(
+            f"{origin} has {len(types):,} marker lists. Pass 1 to {MAX_LISTS:,}: those of the "
+            "types that your tissue may have."
+        )
     spellings: dict[str, str] = {}
-    for given, genes in pairs:
-        name = _clean(given)
+    parents = {entry.parent for entry in entries}
+    for name, found in types.items():
         if name.casefold() in ("", UNKNOWN.casefold()):
             raise ValueError(f"{origin} has a list named {name!r}. Give it a type's name.")
-        if isinstance(genes, Mapping):
-            raise TypeError(f"The markers of {name!r} are a dict. Pass a list of genes.")
         if (first := spellings.setdefault(name.casefold().rstrip("."), name)) != name:
             raise ValueError(
                 f"{origin} has both {first!r} and {name!r}. Spell them alike if they are one "
                 "type, or rename one if they are two."
             )
-        found = lists.setdefault(name, {})
-        for gene in re.split(r"[,;\s]+", _joined(genes)):
-            if gene not in _EMPTY:
-                found.setdefault(gene.upper(), gene)
-    if not 1 <= len(lists) <= MAX_LISTS:
-        raise ValueError(
-            f"{origin} has {len(lists):,} marker lists. Pass 1 to {MAX_LISTS:,}: those of the "
-            "types that your tissue may have."
-        )
-    for name, found in lists.items():
-        if not 1 <= len(found) <= MAX_LIST_GENES:
+        if not (name not in parents) <= (count := sum(found.genes.values())) <= MAX_LIST_GENES:
             raise ValueError(
-                f"{origin} has {len(found):,} genes for {name!r}. Give each type its best "
-                f"markers, from 1 to {MAX_LIST_GENES:,}; about 10 work well."
+                f"{origin} has {count:,} genes for {name!r}. Give each type its best markers, "
+                f"from 1 to {MAX_LIST_GENES:,}; about 10 work well."
             )
-    return {name: list(found.values()) for name, found in lists.items()}
+        found.parents.discard("")
+        if len(found.parents) > 1:
+            raise ValueError(f"{origin} puts {name!r} under {sorted(found.parents)}. Keep one.")
+    return types
+
+
+def _tree(types: dict[str, _Type], origin: str) -> TypeTree:
+    places: dict[str, int] = {}
+    for name in types:
+        lineage = [name]
+        while types[lineage[-1]].parents:
+            lineage += types[lineage[-1]].parents
+            if len(lineage) > MAX_DEPTH:
+                raise ValueError(
+                    f"In {origin}, the parents of {name!r} form a loop, or over {MAX_DEPTH} levels."
+                )
+        for kind in reversed(lineage):
+            places.setdefault(kind, len(places))
+    ordered = [types[name] for name in places]
+    rows = [(at, *marker) for at, kind in enumerate(ordered) for marker in kind.genes.items()]
+    return TypeTree(
+        np.array(list(places), dtype=object),
+        np.array([min(kind.ids) if len(kind.ids) == 1 else "" for kind in ordered], dtype=object),
+        np.array([places[min(kind.parents)] if kind.parents else -1 for kind in ordered]),
+        [frozenset(kind.tissues) for kind in ordered],
+        pd.DataFrame(rows, columns=["type", "gene", "on"]),
+    )

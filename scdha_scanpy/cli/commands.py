@@ -9,12 +9,12 @@ from anndata import AnnData
 
 from .. import tl
 from .._input.groups import MAX_GROUPS
-from .._input.marker_lists import read_marker_lists
+from .._input.marker_lists import UnknownGenes
 from .._results import keys as _keys
-from .._results.expression import open_expression, shared_statistics
+from .._results.expression import shared_statistics
 from .._results.registry import TOOLS
 from .._results.tool import Tool
-from ..tl._annotate import locate_markers
+from ..tl._annotate import check_annotate
 from ..tl._pseudotime import root_cells, terminal_cells
 from . import summaries
 from .design import design
@@ -46,9 +46,12 @@ def _genes_from(options: Namespace) -> dict[str, Any]:
 @shared_statistics()  # the markers and the names then take one pass over the matrix
 def cluster(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     genes = _genes_from(options)
-    if options.markers:
-        lists = read_marker_lists(options.markers)
-        locate_markers(lists, open_expression(adata, **genes), from_table=True)
+    naming = {"tissue": options.tissue or None, "names": options.names, **genes}
+    try:
+        check_annotate(adata, options.markers, **naming)
+    except UnknownGenes as error:
+        notes.append(f"The clusters were not named. {error}")
+        naming = {}
     _embed(adata, options, preset=options.preset)
     tl.dha_cluster(adata, n_clusters=options.n_clusters, **common(options))
     fine = _keys.fine(_keys.CLUSTER)
@@ -60,8 +63,9 @@ def cluster(adata: AnnData, options: Namespace, notes: list[str]) -> None:
         tl.dha_markers(adata, **genes)
     if types < subtypes <= MAX_GROUPS:
         tl.dha_markers(adata, fine, key_added=SUBTYPE_MARKERS.key, **genes)
-    if options.markers and types > 1:
-        tl.dha_annotate(adata, options.markers, **genes)
+    if naming:
+        groupby = None if subtypes <= MAX_GROUPS else _keys.CLUSTER
+        tl.dha_annotate(adata, options.markers, groupby=groupby, **naming)
 
 
 def compare(adata: AnnData, options: Namespace, new: list[str]) -> None:

@@ -79,6 +79,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
     add = command("cluster", "Find and name the cell types, map them, and compare conditions.")
     add("--markers", type=Path, metavar="FILE", help="each type's genes, instead of ours")
+    add("--tissue", **_several("TISSUE"), help="narrows the built-in types; inferred if left out")
+    add("--names", type=Path, metavar="FILE", help="your own names, as the report saves them")
     add("--compare", metavar="COLUMN", help="each sample's condition")
     add(
         "--reference", dest="control", metavar="CONDITION", help="the control; by default the first"

@@ -1,59 +1,83 @@
-"""Names for the clusters, from the user's marker lists."""
+"""Names for the clusters, from the built-in tree of cell types or the user's marker lists."""
 
 import warnings
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
-from .._core.expression import annotate as core
-from .._core.expression.gene_stats import column_sums, group_stats
-from .._input.genes import match_genes, name_kinds
-from .._input.groups import groups_to_compare
-from .._input.marker_lists import LAYOUTS, UNKNOWN, Markers, read_marker_lists
+from .._core.compute.runtime import notice, one_thread
+from .._core.expression.cells import shuffled
+from .._core.expression.gene_stats import column_sums, log_values
+from .._core.expression.programmes import symbols_among
+from .._core.names.explain import Explainer, Outcome, listing
+from .._core.names.mixtures import cut_into_parts, stats_and_cells
+from .._core.names.naming import (
+    Naming,
+    Nesting,
+    artefact_names,
+    flags_of,
+    mark_mixed,
+    marker_columns,
+    name_groups,
+)
+from .._core.names.rule import MIN_SCORE
+from .._core.names.tree import UNKNOWN, TypeTree
+from .._core.neighbors.graph import indicator
+from .._input.corrections import Correction, Names, read_corrections, resolve
+from .._input.genes import name_kinds
+from .._input.marker_genes import locate_markers
+from .._input.marker_lists import MarkerLists, Markers, Tissue, UnknownGenes, read_marker_lists
 from .._input.source import Source
 from .._results import keys as _keys
-from .._results.expression import open_expression
+from .._results.expression import log_stats, open_expression
+from .._results.name_levels import Levels, read_levels, require_same_clustering
 from .._results.provenance import claim
-
-_ON = 0.5  # the level from which a gene is named as evidence
-_NAMED_GENES = 10  # in a message or a cell of a table
 
 
 def dha_annotate(
     adata: AnnData,
-    markers: Markers,
+    markers: Markers | None = None,
     *,
-    groupby: str = _keys.CLUSTER,
-    min_score: float = core.MIN_SCORE,
+    groupby: str | None = None,
+    tissue: Tissue = None,
+    names: Names | None = None,
+    min_score: float = MIN_SCORE,
     layer: str | None = None,
     use_raw: bool | None = None,
     transform: str = "auto",
     key_added: str = _keys.TYPE,
     copy: bool = False,
 ) -> AnnData | None:
-    """Name each cluster after the list of marker genes that it expresses.
+    """Name the cell types, from a built-in tree of human and mouse types or from your own lists.
 
-    A cluster that fits no list, or two equally, is `"Unknown"`. Several clusters may get one
-    name. Markers that the data lack are left out, with a warning that lists them.
+    A close call gets the broader name, and a group that fits nothing is `"Unknown"`. Groups of
+    doublets or debris are `"Doublets"` or `"Damaged"`. It reads the matrix in one pass.
 
     Parameters
     ----------
     adata
         Clustered cells, with counts, TPM or logs.
     markers
-        A dict from each type to its genes, a DataFrame, or the path of a .csv, .tsv or .gmt file.
-        A table has the columns `type` and `gene`, or one column of genes for each type. Genes
-        are matched as in :func:`dha_classify`: in any letter case, by symbol or by ID.
+        Instead of the built-in tree (`sd.CELL_TYPES`): a dict from each type to its genes, a
+        DataFrame, or the path of a .csv, .tsv, .xlsx or .gmt file. Lists may be nested, and may
+        have genes that must be off, such as `"CD14-"`. Markers that the data lack are left out,
+        with a warning.
     groupby
-        The column of `obs` with the clusters, such as `"dha_cluster_fine"` or `"leiden"`.
+        A column of `obs`, such as `"leiden"`, whose groups get one name each. By default the
+        subtypes of :func:`dha_cluster` are named, and the parts of any that holds two types.
+    tissue
+        One or several, such as `"lung"`: types that belong to other tissues are ruled out. By
+        default it is inferred.
+    names
+        Your own names, which replace those found: a dict such as `{"3": "B", "4.1": "NK"}` from
+        types, subtypes or names, or a table with the columns `level`, `group` and `name`.
     min_score
-        The score at which a cluster fits a list. At 1, the whole cluster expresses every marker
-        as strongly as any cluster does; at 0, no more than the clusters where it is off.
+        The score, from 0 to 1, at which a group fits a type. Raise it for fewer, broader names.
     layer, use_raw, transform, copy
         As in :func:`dha_markers`.
     key_added
@@ -63,128 +87,175 @@ def dha_annotate(
     -------
     The copy if `copy=True`, otherwise `None`. Fields written:
 
-    `obs["dha_type"]`
-        Each cell's type.
+    `obs["dha_type"]`, `obs["dha_type_id"]`
+        Each cell's type, and its Cell Ontology ID where the lists give one.
     `uns["dha_type"]`
-        The tables `clusters` (each one's verdict, best two lists and genes), `scores` (for every
-        list), `evidence` (each marker of those two lists) and `missing` (markers not found).
+        The tables `clusters` (each group's name, the genes for and against it, the runner-up and
+        the flags), `types` (the same for the types that hold those groups), `scores`, `evidence`
+        (each marker of the best two types) and `missing` (your markers that were not found).
 
     Examples
     --------
     >>> adata = sc.datasets.pbmc68k_reduced()
-    >>> markers = {"B": ["CD79A", "MS4A1"], "NK": ["GNLY", "NKG7"]}
-    >>> sd.tl.dha_annotate(adata, markers, groupby="bulk_labels")
+    >>> sd.tl.dha_annotate(adata, groupby="bulk_labels")
     >>> table = adata.uns["dha_type"]["clusters"].set_index("cluster")
-    >>> list(table.loc[["CD19+ B", "CD56+ NK", "Dendritic"], "type"])
-    ['B', 'NK', 'Unknown']
+    >>> table.loc["CD34+", ["type", "id"]].tolist()
+    ['Blood progenitor', 'CL:0008001']
     """
     target = claim(adata, "tl.dha_annotate", key_added, copy)
     if not isinstance(min_score, Real) or not 0 < min_score <= 1:
         raise ValueError(f"`min_score` must be above 0 and at most 1, not {min_score!r}.")
-    if groupby == key_added:
+    levels, corrections = read_levels(adata, groupby), read_corrections(names)
+    if f"obs/{levels.key}" in target.fields:
         raise ValueError(f"key_added={key_added!r} would overwrite `groupby`. Pass another.")
-    lists, groups = read_marker_lists(markers), groups_to_compare(adata, groupby)
-    source = open_expression(adata, layer, use_raw, transform)
-    listed = locate_markers(lists, source, from_table=not isinstance(markers, Mapping))
-    found, missing = listed[listed["column"] >= 0].copy(), listed[listed["column"] < 0]
-    found["row"], columns = pd.factorize(found["column"])
-    found["list"], types = pd.factorize(found["type"].to_numpy(dtype=object))
-    members = sparse.csr_array((np.ones(len(found), np.float32), (found["row"], found["list"])))
-    read = core.MarkerReader(source.cells.read.scaling, columns.to_numpy(), members)
-    stats = group_stats(source.matrix, read, groups.codes, len(groups.names))
-    scores, levels = core.list_scores(stats, members)
+    require_same_clustering(adata, corrections, levels)
+    lists = read_marker_lists(markers, tissue)
+    with one_thread():
+        source = open_expression(adata, layer, use_raw, transform)
+        found = _locate(lists, source, bool(corrections))
+        naming, nesting, parts, flags = _name(adata, source, found, levels, lists, float(min_score))
+        outcome = _corrected(naming, nesting, levels, corrections)
+        record = _tables(Explainer(naming, nesting, outcome, found.symbols), levels, flags)
 
-    record = _tables(scores, levels, stats.share, found, groups.names, types, min_score)
-    record["params"] = {**source.params, "groupby": groupby, "min_score": float(min_score)}
-    record["group_tags"] = groups.tags(adata)
-    record["missing"] = missing[["type", "gene"]].reset_index(drop=True)
-    names = record["clusters"]["type"].to_numpy(dtype=object)
-    sizes = pd.Series(groups.sizes).groupby(names, sort=False).sum()
-    order = pd.Index(sorted(sizes.index, key=lambda name: (name == UNKNOWN, -sizes[name])))
-    column = pd.Categorical.from_codes(np.append(order.get_indexer(names), -1)[groups.codes], order)
+    missing = naming.tree.markers[(naming.tree.markers["column"] < 0) & (not lists.built_in)]
+    missing = missing.assign(type=naming.tree.names[missing["type"]])[["type", "gene"]]
+    record["missing"] = missing.reset_index(drop=True).astype("category" if missing.empty else str)
+    record["group_tags"] = levels.groups.tags(adata)
+    notes = [*found.notes, *_notes(record["clusters"])]
+    record["params"] = {
+        **source.params,
+        "groupby": levels.key,
+        "types_key": levels.types_key,
+        "built_in": lists.built_in,
+        "tissue": naming.scores.tissues,
+        "min_score": float(min_score),
+        "notes": [*source.params.get("notes", []), *notes],
+    }
+    for note in notes:
+        notice(note)
     if len(missing):
-        warnings.warn(_about_missing(missing, set(lists) - set(types), key_added), stacklevel=2)
-    return target.write(record, reads=[f"obs/{groupby}"], obs={key_added: column})
+        warnings.warn(_about_missing(missing, naming.tree, key_added), stacklevel=2)
+    sizes = naming.stats.sizes[nesting.parts]
+    columns = {key_added: outcome.names, _keys.ontology_id(key_added): outcome.ids}
+    obs = {key: _by_cell(values, sizes, parts) for key, values in columns.items()}
+    return target.write(record, reads=[f"obs/{levels.key}"], obs=obs)
 
 
-def locate_markers(lists: dict[str, list[str]], source: Source, from_table: bool) -> pd.DataFrame:
-    """A row for each marker: its `type`, its `gene`, and its `column` in the matrix or -1."""
-    kept = np.sort(source.cells.read.columns)  # not antibodies, nor genes that a batch lacks
-    known = [names[kept] for names in name_kinds(source.var)]
-    level = column_sums(source.cells.sample)[kept]
-
-    def columns_of(names: Any) -> np.ndarray:
-        codes, wanted = pd.factorize(np.array([name.upper() for name in names], dtype=object))
-        match = match_genes([wanted], known, known_level=level)
-        columns = np.full(len(wanted), -1)
-        columns[match.query] = kept[match.known]
-        return columns[codes]
-
-    pairs = [(name, gene) for name, genes in lists.items() for gene in genes]
-    listed = pd.DataFrame(pairs, columns=["type", "gene"])
-    listed["column"] = columns_of(listed["gene"])
-    usable = (listed["column"] >= 0).groupby(listed["type"], sort=False).any()
-    if not usable.any():
-        raise ValueError(
-            f"No marker is a gene of {source.matrix.name}. The markers are such as "
-            f"{list(listed['gene'][:3])}, and the genes such as {list(known[0][:3])}. Use the same "
-            f"kind of name, or add it as a column of adata.var.{f' {LAYOUTS}' * from_table}"
-        )
-    # Without a header, the types are read as the first list's genes, and genes as types.
-    misread = from_table and not usable.iloc[0]
-    if misread and (len(lists) == 2 or (columns_of(lists) >= 0).mean() >= 0.5):
-        first = usable.index[0]
-        raise ValueError(
-            f"`markers` was read as giving the type {first!r} the genes {lists[first][:3]}, which "
-            f"{source.matrix.name} does not have. {LAYOUTS}"
-        )
-    return listed[(listed["column"] < 0) | ~listed.duplicated(["type", "column"])]
+def check_annotate(
+    adata: AnnData,
+    markers: Markers | None = None,
+    *,
+    tissue: Tissue = None,
+    names: Names | None = None,
+    layer: str | None = None,
+    use_raw: bool | None = None,
+    transform: str = "auto",
+) -> None:
+    """Raise what `dha_annotate` would for these files and genes, before there are clusters."""
+    lists, corrections = read_marker_lists(markers, tissue), read_corrections(names)
+    _locate(lists, open_expression(adata, layer, use_raw, transform, quiet=True), bool(corrections))
 
 
-def _tables(
-    scores: np.ndarray,
-    levels: np.ndarray,
-    shares: np.ndarray,
-    found: pd.DataFrame,
-    clusters: np.ndarray,
-    types: np.ndarray,
+@dataclass(frozen=True)
+class _Found:
+    tree: TypeTree  # with the columns of its markers
+    symbols: np.ndarray  # of all columns
+    notes: list[str]
+
+
+def _locate(lists: MarkerLists, source: Source, has_corrections: bool) -> _Found:
+    kept = source.cells.read.columns  # not antibodies, nor genes that a batch lacks
+    kinds, level = name_kinds(source.var), column_sums(source.cells.sample)[kept]
+    symbols = kinds[0] if len(kinds) == 1 else symbols_among(kinds)
+    known, notes = [names[kept] for names in kinds], []
+    try:
+        markers = locate_markers(lists, known, symbols[kept], level, source.matrix.name).markers
+    except UnknownGenes as error:
+        if not has_corrections:
+            raise
+        markers, notes = lists.tree.markers.assign(column=-1), [f"Only `names` were used. {error}"]
+    markers = markers.assign(column=np.append(kept, -1)[markers["column"]])
+    return _Found(replace(lists.tree, markers=markers), symbols, notes)
+
+
+def _name(
+    adata: AnnData,
+    source: Source,
+    found: _Found,
+    levels: Levels,
+    lists: MarkerLists,
     min_score: float,
-) -> dict[str, Any]:
-    best, second, verdict = core.choose(scores, min_score)
-    each = np.arange(len(clusters))
-    leading = {"place": np.repeat(each, 2), "list": np.column_stack([best, second]).ravel()}
-    evidence = pd.DataFrame(leading).reset_index(names="pair").merge(found, on="list")
-    at = evidence["place"], evidence["row"]
-    evidence = evidence.assign(cluster=clusters[at[0]], score=levels[at], share=shares[at])
-    evidence = evidence.sort_values(["pair", "score"], ascending=[True, False], ignore_index=True)
-    behind = evidence[(evidence["pair"] % 2 == 0) & (evidence["score"] >= _ON)]
-    genes = behind.groupby("place")["gene"].agg(_listing).reindex(each, fill_value="")
-    summary = {
-        "cluster": clusters,
-        "type": np.where(verdict == "named", types[best], UNKNOWN),
-        "verdict": verdict,
-        "best": types[best],
-        "score": scores[each, best],
-        "runner_up": np.where(second >= 0, types[second], ""),
-        "runner_up_score": np.where(second >= 0, scores[each, second], np.nan),
-        "genes": genes.to_numpy(dtype=object),
+) -> tuple[Naming, Nesting, np.ndarray, pd.DataFrame]:
+    """The names, how their rows nest, each cell's part, and the groups' flags."""
+    groups, cells = levels.groups, None
+    if levels.latent is not None:
+        parts, group_of = cut_into_parts(levels.latent, groups.codes)
+        stats = log_stats(source, parts, len(group_of))
+    else:
+        parts, group_of = groups.codes, np.arange(len(groups.names))
+        read = partial(log_values, scaling=source.cells.read.scaling)
+        order, columns = shuffled(adata.obs_names.to_numpy(), 0), marker_columns(found.tree)
+        stats, cells, sampled = stats_and_cells(source.matrix, read, parts, order, columns)
+    whole = stats.merged(indicator(group_of, len(groups.names)))
+    flags = flags_of(whole, found.symbols, groups.names, source.params["unit"] != "none")
+    nesting, artefacts = Nesting(group_of, levels.type_of), artefact_names(flags, groups.names)
+    genes = source.cells.read.columns
+    naming = name_groups(stats, genes, found.tree, nesting, artefacts, min_score, lists.tissues)
+    if cells is not None:
+        mark_mixed(naming, nesting, cells, sampled, min_score)
+    return naming, nesting, parts, flags
+
+
+def _corrected(
+    naming: Naming, nesting: Nesting, levels: Levels, corrections: list[Correction]
+) -> Outcome:
+    tree, suggested = naming.tree, naming.names[nesting.parts]
+    own = {"name": suggested} | {
+        level: names[nesting.group_of] for level, (_, names) in levels.by_name().items()
     }
-    every = {"cluster": clusters.repeat(len(types)), "type": np.tile(types, len(clusters))}
-    return {
-        "clusters": pd.DataFrame(summary),
-        "scores": pd.DataFrame({**every, "score": scores.ravel()}),
-        "evidence": evidence[["cluster", "type", "gene", "score", "share"]],
-    }
+    names, corrected = suggested.copy(), np.zeros(len(suggested), bool)
+    groups = {level: pd.unique(values) for level, values in own.items()}
+    for level, new in resolve(corrections, groups).items():
+        rows = np.flatnonzero([group in new for group in own[level]])
+        names[rows], corrected[rows] = [new[group] for group in own[level][rows]], True
+    ids = np.append(tree.ids, "")[naming.kinds[nesting.parts]]
+    known = {name.casefold(): term for name, term in zip(tree.names, tree.ids, strict=True)}
+    ids[corrected] = [known.get(name.casefold(), "") for name in names[corrected]]
+    return Outcome(names, ids, corrected)
 
 
-def _listing(names: Any) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:_NAMED_GENES]) + ", …" * (len(names) > _NAMED_GENES)
+def _tables(explainer: Explainer, levels: Levels, flags: pd.DataFrame) -> dict[str, Any]:
+    nesting, names = explainer.nesting, levels.groups.names
+    clusters = explainer.summary(nesting.groups, nesting.group_of, names, flags)
+    tables = {"scores": explainer.all_scores(names), "evidence": explainer.evidence(clusters)}
+    for name, table in tables.items():  # anndata cannot write an empty column of text
+        tables[name] = table.astype("category") if table.empty else table
+    if levels.types_key:
+        holder = nesting.type_of[nesting.group_of]
+        tables["types"] = explainer.summary(nesting.types, holder, levels.type_names, flags[:0])
+        clusters["within"] = levels.type_names[nesting.type_of]
+    return {"clusters": clusters, **tables}
 
 
-def _about_missing(missing: pd.DataFrame, emptied: set[str], key: str) -> str:
-    lost = f" No marker is left for {_listing(sorted(emptied))}." if emptied else ""
+def _by_cell(values: np.ndarray, sizes: np.ndarray, parts: np.ndarray) -> pd.Categorical:
+    """Each cell's value from its part's. Categories are largest first, and "" is missing."""
+    cells = pd.Series(sizes).groupby(values, sort=False).sum().drop("", errors="ignore")
+    order = pd.Index(sorted(cells.index, key=lambda name: (name == UNKNOWN, -cells[name])))
+    return pd.Categorical.from_codes(np.append(order.get_indexer(values), -1)[parts], order)
+
+
+def _notes(clusters: pd.DataFrame) -> list[str]:
+    odd = clusters[clusters["verdict"] == "artefact"]
+    if odd.empty:
+        return []
+    groups = listing(f"{row.cluster} ({row.type.lower()})" for row in odd.itertuples())
+    return [f"{odd['n_cells'].sum():,} cells are in groups that are no cell type: {groups}."]
+
+
+def _about_missing(missing: pd.DataFrame, tree: TypeTree, key: str) -> str:
+    emptied = set(missing["type"]).difference(tree.names[list(tree.on)])
+    lost = f" No marker is left for {listing(sorted(emptied))}." if emptied else ""
     return (
         f"{missing['gene'].nunique():,} marker(s) are not among the genes and were left out: "
-        f"{_listing(missing['gene'])}.{lost} adata.uns[{key!r}]['missing'] lists them."
+        f"{listing(missing['gene'])}.{lost} adata.uns[{key!r}]['missing'] lists them."
     )

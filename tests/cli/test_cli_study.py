@@ -273,5 +273,25 @@ def test_logs_and_placeholder_genes_skip_their_steps_with_a_note(tmp_path, capsy
     assert run("cluster", tmp_path / "in.h5ad", "-o", tmp_path / "r.h5ad", *QUICK) == 0
     said, obs = capsys.readouterr().err, ad.read_h5ad(tmp_path / "r.h5ad").obs
     assert "needs counts" in said
+    assert "were not named" in said
     assert "dha_type" not in obs
     assert list(np.flatnonzero(obs["dha_cluster"].isna())) == [3]
+
+
+def test_blood_is_named_by_default_and_corrections_come_back(tmp_path, real, capsys):
+    real("pbmc3k")[::3].copy().write_h5ad(path := tmp_path / "in.h5ad")
+    assert run("cluster", path, "-o", tmp_path / "r.h5ad", *QUICK) == 0
+    first = ad.read_h5ad(tmp_path / "r.h5ad")
+    b_cells = first.obs[first.obs["label"] == "B"]
+    assert "B" in (name := b_cells["dha_type"].mode()[0])
+    assert name in capsys.readouterr().err
+
+    from scdha_scanpy._results.names import clustering_mark
+
+    group, mark = b_cells["dha_cluster"].mode()[0], clustering_mark(first, "dha_cluster")
+    (names := tmp_path / "n.csv").write_text(
+        f"level,group,name,clustering\ntype,{group},Mine,{mark}"
+    )
+    assert run("cluster", path, "--names", names, "-o", tmp_path / "r.h5ad", "--force", *QUICK) == 0
+    cells = pd.read_csv(tmp_path / "r_cells.csv")
+    assert list(cells["dha_type"] == "Mine") == list(first.obs["dha_cluster"] == group)

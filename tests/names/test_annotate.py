@@ -5,7 +5,6 @@ import pytest
 from planted import counts
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.expression.annotate import choose
 from scdha_scanpy._results.names import read_names
 
 BY = {"groupby": "label"}
@@ -30,7 +29,7 @@ def test_clusters_get_their_lists_name_and_the_evidence_is_kept():
     assert list(record["clusters"]["verdict"]) == ["no fit", "named", "named"]
     assert set(record["clusters"]["genes"][2].split(", ")) == set(genes(2))
     scores = record["scores"].pivot(index="cluster", columns="type", values="score")
-    np.testing.assert_allclose(scores, [[0, 0], [0, 1], [1, 0]], atol=0.08)
+    np.testing.assert_allclose(scores, [[0, 0], [0, 0.85], [0.85, 0]], atol=0.08)
     row = record["evidence"].set_index(["cluster", "type", "gene"]).loc["type1", "B", "Gene30"]
     cells = adata[adata.obs["label"] == "type1", "Gene30"].X
     assert row["share"] == pytest.approx(cells.nnz / 60)
@@ -55,22 +54,6 @@ def test_a_type_that_makes_up_nearly_all_clusters_is_named():
     parts = np.where(adata.obs["label"] == "type0", np.arange(630) % 9, "")
     adata.obs["part"] = adata.obs["label"].astype(str) + parts
     assert named(adata, {"T": genes(0)}, groupby="part") == [*"T" * 9, "Unknown"]
-
-
-def test_a_name_passes_down_a_graded_series_and_not_across_a_gap():
-    graded = np.array([0.52, 1, 0.66, 0.41, 0.3, 0, 0, 0])
-    apart = np.array([0, 0, 0, 0, 0, 0.9, 0.6, 0.55])
-    best, _, verdict = choose(np.column_stack([graded, apart]), 0.65)
-    assert list(best) == [0] * 5 + [1] * 3
-    assert list(verdict == "named") == [True] * 4 + [False, True, False, False]
-
-
-@pytest.mark.parametrize("share", [0.4, 0.6, 0.9])
-def test_a_type_found_only_in_a_mixed_cluster_scores_its_share_of_that(share):
-    adata = counts((round(400 * share), round(400 * (1 - share)), 100, 100), depth=300)
-    adata.obs["merged"] = adata.obs["label"].astype(str).replace("type1", "type0")
-    sd.tl.dha_annotate(adata, {"T": genes(0, 10)}, groupby="merged")
-    assert adata.uns["dha_type"]["scores"]["score"][0] == pytest.approx(share, abs=0.08)
 
 
 def test_the_list_of_an_absent_type_names_nothing():

@@ -4,12 +4,22 @@ import pytest
 
 from scdha_scanpy._input.marker_lists import read_marker_lists
 
+
+def read(markers, **options):
+    """Each type's genes, with a minus after those that must be off."""
+    tree = read_marker_lists(markers, **options).tree
+    found = {name: [] for name in tree.names}
+    for row in tree.markers.itertuples():
+        found[tree.names[row.type]].append(row.gene + "-" * (not row.on))
+    return found
+
+
 LISTS = {"B cell": ["CD79A", "MS4A1"], "NK/T": ["GNLY"]}
 FILES = {
-    "long.csv": "type,gene\nB cell,CD79A\nNK/T,GNLY\nB cell,MS4A1\nB cell,cd79a\n",
+    "long.csv": "type,gene\nB cell,CD79A\nNK/T,GNLY\nB cell,MS4A1\nB cell,CD79A\n",
     "excel.csv": "\ufeffMy markers;\r\n;\r\nGene ;Cell Type\r\nCD79A;B\xa0cell\r\nMS4A1; B cell\r\n"
     "GNLY;NK/T\r\n;\r\n",
-    "joined.tsv": "cellName\tgeneSymbolmore1\tgeneSymbolmore2\nB cell\tCD79A,MS4A1\tCD3D\n"
+    "joined.tsv": "cellName\tgeneSymbolmore1\tgeneSymbolmore2\nB cell\tCD79A,MS4A1\t\n"
     "NK/T\tGNLY\t\n",
     "unquoted.csv": "cell_type,markers\nB cell,CD79A, MS4A1\nNK/T,GNLY\n",
     "seurat.csv": '"","avg_log2FC","cluster","gene"\n"a",2,"B cell","CD79A"\n"b",1,"B cell",'
@@ -25,7 +35,7 @@ FILES = {
 @pytest.mark.parametrize("name", FILES)
 def test_files_as_people_save_them(name, tmp_path):
     (tmp_path / name).write_bytes(FILES[name].encode())
-    assert read_marker_lists(str(tmp_path / name)) == LISTS
+    assert read(str(tmp_path / name)) == LISTS
 
 
 @pytest.mark.parametrize(
@@ -40,7 +50,7 @@ def test_files_as_people_save_them(name, tmp_path):
     ],
 )
 def test_objects(markers):
-    assert read_marker_lists(markers) == LISTS
+    assert read(markers) == LISTS
 
 
 @pytest.mark.parametrize(
@@ -50,7 +60,7 @@ def test_objects(markers):
         ("merged.csv", b"type,gene\nB,CD79A\n,MS4A1\n", "Row 3 .* no type"),
         ("case.csv", b"type,gene\nB cell,CD79A\nb Cell,MS4A1\n", "Spell them alike"),
         ("latin.csv", "type,gene\nné,CD79A\n".encode("latin-1"), "CSV UTF-8"),
-        ("empty.csv", b"", "0 marker lists"),
+        ("empty.csv", b"", "no table"),
         ("unknown.csv", b"type,gene\nunknown,CD79A\n", "a type's name"),
         ("spaces.gmt", b"B na CD79A MS4A1\n", "Line 1 .* tabs"),
     ],
@@ -66,5 +76,5 @@ def test_other_objects_are_refused():
         read_marker_lists(["CD79A", "MS4A1"])
     with pytest.raises(ValueError, match="0 genes for 'B'"):
         read_marker_lists({"B": []})
-    with pytest.raises(ValueError, match="3,000 genes for 'B'"):
-        read_marker_lists({"B": [f"g{i}" for i in range(3_000)]})
+    with pytest.raises(ValueError, match="11,000 genes for 'B'"):
+        read_marker_lists({"B": [f"g{i}" for i in range(11_000)]})
