@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import _core  # noqa: F401  (notes the thread limit before dask can change it)
+from ._core.names import CELL_TYPES
 
 if TYPE_CHECKING:
     from . import get, pl, pp, tl
     from ._report import report
 
 __version__ = "0.3.0"
-__all__ = ["get", "pl", "pp", "report", "tl"]
+__all__ = ["CELL_TYPES", "get", "pl", "pp", "report", "tl"]
 
 
 def __getattr__(name: str) -> Any:
