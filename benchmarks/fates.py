@@ -4,13 +4,14 @@ python -m benchmarks.fates
 """
 
 import argparse
-import re
 from functools import cache
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 import scdha_scanpy as sd
 
@@ -43,13 +44,8 @@ def unrelated(name: str, size: int, rng: np.random.Generator) -> np.ndarray:
     values = other.to_df().reindex(columns=study(name).var_names, fill_value=0).to_numpy()
     if name == NEGATIVE_LOGS:  # logs that are centred for each gene
         values = np.log2(1 + 1e6 * values / other.X.sum(axis=1, keepdims=True))
-        values -= study_means(name)
+        values += study(name).X.min(axis=0)  # a gene's lowest value stands for no reads
     return values[rng.choice(np.flatnonzero(other.obs["label"] == kind), size, replace=False)]
-
-
-def study_means(name: str) -> np.ndarray:
-    """What was taken off each gene's logs: its lowest value is that of no reads."""
-    return -study(name).X.min(axis=0)
 
 
 def doublets(name: str, rng: np.random.Generator) -> np.ndarray:
@@ -71,35 +67,42 @@ def embedded(name: str, change: str, draw: int) -> ad.AnnData:
     return adata
 
 
-def mean_fates(adata: ad.AnnData, name: str, draw: int) -> pd.DataFrame:
-    """Real types by end states. Those named after one type count as one."""
+def mean_fates(name: str, change: str, draw: int) -> pd.DataFrame:
+    """Real types by end states."""
+    adata = embedded(name, change, draw)
     sd.tl.dha_pseudotime(adata, FATES[name][0], groupby="label", rng=draw % len(SEEDS))
     means = adata.obsm["dha_pseudotime_fates"].groupby(adata.obs["label"].to_numpy()).mean()
-    means = means.T.groupby(lambda end: re.sub(r" \(\d+\)$", "", end)).sum().T
     return means.drop(ADDED, errors="ignore")
 
 
-def shift(clean: pd.DataFrame, changed: pd.DataFrame) -> float:
-    """The largest change for any type and end state. A missing end state has probability 0."""
-    return float(clean.sub(changed, fill_value=0).abs().max(axis=None))
+def shifts(clean: pd.DataFrame, changed: pd.DataFrame) -> dict[str, float]:
+    """The largest change for any type and end state. A missing end state has probability 0.
+
+    End states are paired by their probabilities, or by their names, which flip in a mixed state.
+    """
+    one, other = (
+        np.pad(table, ((0, 0), (0, rest.shape[1])))
+        for table, rest in ((clean, changed), (changed, clean))
+    )
+    pairs = linear_sum_assignment(cdist(one.T, other.T, "sqeuclidean"))[1]
+    named = clean.sub(changed, fill_value=0).abs().max(axis=None)
+    return {"paired": abs(one - other[:, pairs]).max(), "by name": named}
 
 
 def main(first: int) -> None:
-    rows = {}
+    rows, draws = {}, range(first, first + len(SIZES))
     for name in FATES:
-        clean = [mean_fates(embedded(name, "clean", seed), name, seed) for seed in SEEDS]
+        clean = [mean_fates(name, "clean", seed) for seed in SEEDS]
         for change in ("unrelated", "doublets"):
-            shifts = [
-                shift(
-                    clean[draw % len(SEEDS)], mean_fates(embedded(name, change, draw), name, draw)
-                )
-                for draw in range(first, first + len(SIZES))
-            ]
-            within = sum(one <= LIMIT for one in shifts)
+            found = pd.DataFrame(
+                shifts(clean[draw % len(SEEDS)], mean_fates(name, change, draw)) for draw in draws
+            ).astype(float)
+            within = (found <= LIMIT).sum().astype(str)
             rows[name, change] = {
-                "within": within,
-                "median": np.median(shifts),
-                "worst": max(shifts),
+                f"draws within {LIMIT}": within["paired"],
+                "median": found["paired"].median(),
+                "worst": found["paired"].max(),
+                "within, by name": within["by name"],
             }
     report("Largest change in a type's mean fate probability", pd.DataFrame(rows).T)
 

@@ -6,6 +6,7 @@ from shapes import REP, fork, wrap
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.trajectory.branches import grow_tree
+from scdha_scanpy._core.trajectory.fates import fate_probabilities
 from scdha_scanpy._core.trajectory.lineages import trace
 from scdha_scanpy._core.trajectory.walk import _FATE_DRIFT, forward_walk
 
@@ -71,6 +72,32 @@ def test_absorption_matches_walkers():
         place[moving] = (rng.random((moving.sum(), 1)) < odds[place[moving]]).argmax(axis=1)
     chances = walk.absorption(states)[points[:, 0].argmin()]
     assert chances[0] / chances.sum() == pytest.approx(states[0][place].mean(), abs=0.03)
+
+
+def test_the_root_takes_each_fate_as_often_as_the_committed_cells_do():
+    reached = np.repeat([[0.1, 0.4], [1, 0], [0, 1]], [10, 30, 10], axis=0)
+    fates = fate_probabilities(reached, np.arange(50) < 10)
+    np.testing.assert_allclose(fates[[0, 10, 40]], [[0.75, 0.25], [1, 0], [0, 1]], atol=1e-3)
+
+
+def test_an_end_that_the_root_cannot_reach_takes_no_other_cells():
+    reached = np.repeat([[0.5, 1e-300], [1, 1e-300], [1e-300, 1]], 10, axis=0)
+    fates = fate_probabilities(reached, np.arange(30) < 10)
+    np.testing.assert_allclose(fates[[0, 10, 20]], [[1, 0], [1, 0], [0, 1]], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_doublets_change_neither_the_ends_nor_the_fates(seed):
+    clean = planted([-1, 0, 0, 1, 1], seed)
+    points, parts = clean.obsm["X_shape"], clean.obs["part"]
+    pairs = np.random.default_rng(seed).integers(900, size=(2, 72))
+    mixed = wrap(np.vstack([points, points[pairs].mean(axis=0)]), part=[*parts, *["two"] * 72])
+    means = []
+    for adata in (clean, mixed):
+        sd.tl.dha_pseudotime(adata, "s0", groupby="part", **REP)
+        assert set(adata.obsm[FATES]) == {"s2", "s3", "s4"}
+        means.append(adata.obsm[FATES].groupby(adata.obs["part"].to_numpy()).mean())
+    assert (means[0] - means[1].drop("two")).abs().max(axis=None) < 0.1
 
 
 def test_a_rare_fate_does_not_empty_the_trunk():

@@ -6,12 +6,31 @@ from scipy.sparse import csgraph
 from scipy.sparse.linalg import eigsh
 
 from ..neighbors.graph import neighbor_matrix
-from .walk import Walk, state_of
+from ..neighbors.search import nearest
+from .walk import Walk, count_neighbors, state_of
 
 MOST_ENDS = 30
-_DRIFT = 3  # odds of 4 to 1 for a usual step forward, which sweep walkers out of mere bulges
+_DRIFT = (
+    3  # the odds for a usual step forward are then 15 to 1, which sweeps walkers out of mere bulges
+)
 _DWELL = 3  # lengths of the trajectory for which an end state holds a walker, at least
 _APART = 1 / 3  # from the way to any later end, at least, where the embedding's spread is 1
+_TIES = 0.1  # the share of a cell's neighbours in an end state from which it joins it
+_STRAYS = 0.1  # the share of the cells left out of the search: above a usual rate of doublets
+_SURROUNDINGS = 3  # neighbourhoods, which reach beyond a clump of doublets
+
+
+def strays(points: np.ndarray) -> np.ndarray:
+    """The cells that are most isolated beside their surroundings (local outlier factor).
+
+    Doublets lie between types. As shortcuts they make a dead end of the true way, and as leaks
+    they drain a rare end state.
+    """
+    width = count_neighbors(len(points))
+    around, distances = nearest(points, _SURROUNDINGS * width)
+    radius = distances[:, :width].mean(axis=1) + 1e-9
+    isolation = radius / radius[around].mean(axis=1)
+    return isolation > np.quantile(isolation, 1 - _STRAYS, method="higher")
 
 
 def find_ends(walk: Walk) -> list[np.ndarray]:
@@ -40,6 +59,17 @@ def find_ends(walk: Walk) -> list[np.ndarray]:
             while cell >= 0:
                 passed[cell], cell = True, previous[cell]
     return ends
+
+
+def widened(ends: list[np.ndarray], neighbors: np.ndarray, start: np.ndarray) -> list[np.ndarray]:
+    """Add to each state the free cells that have it among their `neighbors`.
+
+    Which few cells form a tip is chance, and should decide neither its name nor who gets there.
+    """
+    states = np.array(ends)
+    ties = states[:, neighbors].sum(axis=2)
+    joins = (ties.max(axis=0) >= _TIES * neighbors.shape[1]) & ~states.any(axis=0) & ~start
+    return list(states | joins & (ties.argmax(axis=0) == np.arange(len(ends))[:, None]))
 
 
 def named_ends(walk: Walk, terminals: np.ndarray) -> list[np.ndarray]:

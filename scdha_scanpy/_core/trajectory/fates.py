@@ -8,14 +8,17 @@ from .walk import Walk, count_neighbors, forward_walk
 # or a few doublets move a type's probabilities by 0.2.
 _NEIGHBORS = 40
 _WIDEST = 1 / 8  # of the cells, in one neighbourhood
+_STRAY_WEIGHT = 0.1  # of the edges of a cell that may be a doublet: it follows, but hardly leads
 _RARE = 0.01  # a lesser chance from the root is raised to this, or noise would pass for evidence
 _ROUNDS = 50  # of expectation-maximisation
 
 
-def fate_walk(points: np.ndarray, times: np.ndarray, is_root: np.ndarray) -> Walk:
+def fate_walk(
+    points: np.ndarray, times: np.ndarray, is_root: np.ndarray, stray: np.ndarray
+) -> Walk:
     """A walk over wider neighbourhoods than those that show a rare end state."""
     width = max(count_neighbors(len(points)), min(_NEIGHBORS, int(_WIDEST * len(points))))
-    return forward_walk(points, times, is_root, width)
+    return forward_walk(points, times, is_root, width, np.where(stray, _STRAY_WEIGHT, 1))
 
 
 def fate_probabilities(reached: np.ndarray, start: np.ndarray) -> np.ndarray:

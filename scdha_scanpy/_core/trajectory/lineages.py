@@ -6,18 +6,16 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ..compute.pca import compactor
-from ..compute.runtime import parallel
 from ..neighbors.landmarks import Landmarks, choose_landmarks, extend
 from .branches import Branches, grow_tree
-from .ends import MOST_ENDS, find_ends, named_ends
+from .ends import MOST_ENDS, named_ends, strays
 from .fates import fate_probabilities, fate_walk
 from .gaps import find_pieces
 from .pseudotime import ROOTS, order_cells, typical_roots
-from .walk import forward_walk
+from .repeats import agreed_ends, matches, search, search_again
+from .walk import count_neighbors, forward_walk
 
 _LANDMARKS = 4_000
-_REPEATS = 4  # of the search for end states, at least; one for each member
-_REPEATED_SHARE = 0.8  # of the cells, in each
 _EARLY = 0.05  # the quantile of a branch's pseudotime that is given as its start
 
 
@@ -82,30 +80,29 @@ def _follow(
     points, is_root = compactor(points)(points), roots >= 0
     times, root = order_cells(points, members, roots, seed)
 
-    walk = forward_walk(points, times, is_root)
-    ends = find_ends(walk) if terminals is None else named_ends(walk, terminals)
-    repeats = _repeats(members, times, is_root, seed) if len(ends) > 1 else []
-    if repeats and terminals is None:
-        # An end that most repeats miss hangs on a few chance edges.
-        reached = walk.absorption(ends)
-        hits = np.bincount(np.concatenate([_matches(reached, found) for found in repeats]))
-        ends = [ends[end] for end in np.flatnonzero(hits >= min(len(repeats) / 2, hits.max()))]
-    fates, elsewhere = np.ones((len(points), 1)), np.zeros(len(points), bool)
-    if len(ends) > 1 or terminals is not None:
-        reached = fate_walk(points, times, is_root).absorption(ends)
-        fates, arrives = fate_probabilities(reached, walk.start), reached.sum(axis=1)
-        if terminals is not None:
-            elsewhere = arrives < arrives[walk.start].mean() / 2
+    stray = strays(points) & ~is_root
+    walk = fate_walk(points, times, is_root, stray)
+    if terminals is None:
+        ends = search(points, times, is_root, ~stray)
+    else:
+        ends = named_ends(forward_walk(points, times, is_root), terminals)
+    repeats = search_again(members, times, is_root, ~stray, seed) if len(ends) > 1 else []
+    if terminals is None:
+        ends = agreed_ends(ends, repeats, walk)
+    forks = len(ends) > 1 or terminals is not None
+    reached = walk.absorption(ends) if forks else np.ones((len(points), 1))
+    fates, arrives = fate_probabilities(reached, walk.start), reached.sum(axis=1)
     # Each of two forks blurs the probabilities over a neighbourhood.
-    width = walk.neighbors.shape[1]
+    width = count_neighbors(len(points))
     tree, codes = grow_tree(fates, walk.clock, least=2 * width)
-    codes[elsewhere] = -1
+    if terminals is not None:
+        codes[arrives < arrives[walk.start].mean() / 2] = -1
     codes[walk.start] = 0
     for branch, end in enumerate(ends, start=len(tree.parents) - len(ends)):
         codes[end] = branch
     codes[root] = 0
 
-    votes = [tree.forks_among(_matches(fates, found)) for found in repeats]
+    votes = [tree.forks_among(matches(fates, found)) for found in repeats]
     on = [np.flatnonzero(codes == branch) for branch in range(len(tree.parents))]
     starts = [np.quantile(times[cells], _EARLY) if len(cells) else np.nan for cells in on[1:]]
     latest = [cells[np.argsort(walk.clock[cells])[-width:]] for cells in on]
@@ -170,27 +167,6 @@ def _landmarks(
 def _most_typical_first(points: np.ndarray, state: np.ndarray) -> np.ndarray:
     cells = np.flatnonzero(state)
     return cells[np.square(points[cells] - points[cells].mean(axis=0)).sum(axis=1).argsort()]
-
-
-def _repeats(
-    members: list[np.ndarray], times: np.ndarray, is_root: np.ndarray, seed: int
-) -> list[list[np.ndarray]]:
-    """The cells of the end states found again, in each member and a random part of the cells."""
-    views = members * -(-_REPEATS // len(members))
-    draws = np.random.default_rng(seed).random((len(views), len(times))) < _REPEATED_SHARE
-    draws[:, :2] = draws[:, is_root] = True  # a walk needs its root and a neighbour
-
-    def search(repeat: int) -> list[np.ndarray]:
-        cells = np.flatnonzero(draws[repeat])
-        walk = forward_walk(views[repeat][cells], times[cells], is_root[cells])
-        return [cells[end] for end in find_ends(walk)]
-
-    return list(parallel(search, range(len(views))))
-
-
-def _matches(chances: np.ndarray, states: list[np.ndarray]) -> np.ndarray:
-    """The fates that the cells of any of `states` are likeliest to take."""
-    return np.unique([chances[cells].mean(axis=0).argmax() for cells in states])
 
 
 def _gaps(

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import splu
+from scipy.special import expit
 
 from ..neighbors.graph import shared_neighbors
 from ..neighbors.search import nearest
@@ -14,8 +15,8 @@ from ..neighbors.search import nearest
 LEAST_NEIGHBORS = 10  # with fewer, the cells of one embryo or plate close up into an island
 _TIME_SPREAD = 0.75  # of pseudotime as one more coordinate, where the embedding's spread is 1
 _SURVIVAL = 0.9  # of a step, for the clock's walker: the clock then rises by about 0.45 a step
-# A step's odds grow by exp(drift x the clock's rise). The clock rises through a bottleneck by the
-# log of its narrowness, so with more than 1, a group would draw more the fewer cells lead to it.
+# A step's odds against its reverse are exp(2 x drift x the clock's rise): here, usually 5 to 2.
+# With much more, the latest end state would draw walkers out of its sisters' branches.
 _FATE_DRIFT = 1
 _PATIENCE = 10  # lengths of the trajectory, after which a walker that is stuck gives up
 
@@ -39,8 +40,9 @@ class Walk:
         return max(1, float(self.clock.max() / (step or 1)))
 
     def transitions(self, drift: float) -> sparse.csr_array:
-        """The chance of each step. The walk is reversible: the clock acts as a potential."""
-        return _stochastic(self.graph, np.exp(drift * self._rises))
+        """The chance of each step, by Barker's rule: the walk is reversible, and the clock its
+        potential. The bias is bounded, so a weak edge stays weak however far ahead it leads."""
+        return _stochastic(self.graph, expit(2 * drift * self._rises))
 
     def absorption(self, states: list[np.ndarray]) -> np.ndarray:
         """Cells by `states`: the chance that a walk from the cell reaches that state first."""
@@ -59,15 +61,20 @@ def count_neighbors(n_cells: int) -> int:
 
 
 def forward_walk(
-    points: np.ndarray, times: np.ndarray, is_root: np.ndarray, width: int | None = None
+    points: np.ndarray,
+    times: np.ndarray,
+    is_root: np.ndarray,
+    width: int | None = None,
+    weights: np.ndarray | None = None,
 ) -> Walk:
-    """`width` is the number of each cell's neighbours."""
+    """`width` is the number of each cell's neighbours, and `weights` scale each cell's edges."""
     # On the sphere that an embedding lies on, the last stage can curve back towards the first.
     # With pseudotime as a coordinate such cells part, while the parallel tracks of batches meet.
     timed = np.column_stack([points, _TIME_SPREAD * times / (times.std() or 1)]).astype(np.float32)
     neighbors = nearest(timed, width or count_neighbors(len(points)))[0]
-    # Squared, so that the edges which doublets and poor cells lay between lineages carry little.
-    graph = _bridged(shared_neighbors(neighbors).astype(float).power(2), timed, neighbors.shape[1])
+    graph = _bridged(shared_neighbors(neighbors).astype(float), timed, neighbors.shape[1])
+    if weights is not None:
+        graph.data *= weights[graph.row] * weights[graph.col]
     start = state_of(is_root, graph)
     return Walk(timed, neighbors, graph, start, _clock(_stochastic(graph), start))
 
