@@ -73,8 +73,8 @@ def require_same_clustering(adata: AnnData, corrections: list[Correction], level
                 f"{fix.where} names a subtype, and the groups of adata.obs[{levels.key!r}] are "
                 "not subtypes. Leave `groupby` out, or give that row the level 'type'."
             )
-        if fix.mark and (column := columns.get(fix.level)):
-            if column not in marks:
+        if fix.mark:
+            if (column := columns.get(fix.level, levels.key)) not in marks:
                 marks[column] = clustering_mark(adata, column)
             if fix.mark.lower() != marks[column]:
                 raise ValueError(

@@ -30,7 +30,7 @@ def read_names(adata: AnnData, key: str = _keys.TYPE) -> dict[str, Any]:
         # This accepts a subset, and explains the rest.
         return _completed(adata, current(adata, key, _ANNOTATE))
     old = record["clusters"]["cluster"]
-    for table in ("clusters", "scores", "evidence"):
+    for table in {"clusters", "parts", "scores", "evidence"}.intersection(record):
         record[table] = renamed(record[table], ("cluster",), old, names)
     record = _completed(adata, record)
     clusters, params = record["clusters"], record["params"]
@@ -69,7 +69,8 @@ def _completed(adata: AnnData, record: dict[str, Any]) -> dict[str, Any]:
     )
     params = {"types_key": "", "built_in": False, "tissue": [], "notes": [], **record["params"]}
     evidence = record["evidence"].assign(sign="+")
-    return {**record, "clusters": clusters, "evidence": evidence, "params": params}
+    parts = clusters[["cluster", "suggested", "type", "n_cells"]]
+    return {**record, "clusters": clusters, "parts": parts, "evidence": evidence, "params": params}
 
 
 def suggest_names(stats: GroupStats, var: Any, groups: np.ndarray) -> np.ndarray:
