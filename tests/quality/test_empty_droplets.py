@@ -8,7 +8,7 @@ from scipy import sparse
 import scdha_scanpy as sd
 from benchmarks.artefacts import droplets, thinned, with_empty
 from benchmarks.quality import checked, is_refused
-from scdha_scanpy._core.quality.ambient import divergence
+from scdha_scanpy._core.quality.mixture import divergence
 
 
 def plateau(level, count, seed=0):
@@ -45,9 +45,10 @@ def test_divergence_is_the_weighted_distance_at_any_depth():
         plateau(40, 200),
         plateau(40, 5_000),
         np.r_[plateau(250, 3_000), strays(5_000)],
+        np.r_[plateau(220, 5_000), plateau(20, 8_000), strays(5_000)],
         np.r_[strays(3_000), np.zeros(500, int)],
     ],
-    ids=["few", "many", "much ambient RNA", "strays only"],
+    ids=["few", "many", "much ambient RNA", "two plateaus", "strays only"],
 )
 def test_droplets_are_empty_and_cells_are_not(tissue, depths):
     adata = with_empty(tissue, depths, bias=0.5)

@@ -59,9 +59,8 @@ class DamageModel:
     def compare(self, counts: np.ndarray, barcodes: Barcodes) -> Compared:
         """Damaged cells resemble each other, so each cell is first compared with sound ones."""
         cells = _describe(self.space, counts, barcodes)
-        near = self.sound[
-            nearest(self.fitted.directions[self.sound], _NEIGHBORS, cells.directions)[0]
-        ]
+        near, _ = nearest(self.fitted.directions[self.sound], _NEIGHBORS, cells.directions)
+        near = self.sound[near]
         excess = cells.signs - np.median(self.fitted.signs[near], axis=1)
         is_odd = excess.max(axis=1) > _LEAST_FOLD
         # The soundest half set the median. The rest may be the largest cells of another type.
@@ -79,24 +78,25 @@ class DamageModel:
         Damage only takes genes away. So odd cells with genes that the sound ones lack are of
         another type, and are compared with their own kind instead, from every block.
         """
-        odd, known = (
-            _joined([b.odd for b in blocks]),
-            _joined([self.fitted, *(b.odd for b in blocks[1:])]),
-        )
+        odd = _joined([block.odd for block in blocks])
+        known = _joined([self.fitted, *(block.odd for block in blocks[1:])])
         alike, _ = nearest(known.directions, _NEIGHBORS, odd.directions)
-        soundest, apart = np.vstack([b.soundest for b in blocks]), np.zeros(len(alike), bool)
+        soundest, apart = (
+            np.vstack([block.soundest for block in blocks]),
+            np.zeros(len(alike), bool),
+        )
         for rows in spans(len(alike), _BLOCK):
             ours, theirs = (known.detected[near[rows]].mean(axis=1) for near in (alike, soundest))
             own = ours > np.maximum(theirs + _OWN_LEAD, _OWN_FOLD * theirs)
             apart[rows] = own.sum(axis=1) >= _OWN_GENES
-        excess = np.vstack([b.excess for b in blocks])
-        places = np.flatnonzero(np.concatenate([b.is_odd for b in blocks]))[apart]
+        excess = np.vstack([block.excess for block in blocks])
+        places = np.flatnonzero(np.concatenate([block.is_odd for block in blocks]))[apart]
         excess[places] = odd.signs[apart] - np.median(known.signs[alike[apart]], axis=1)
-        rise, fall = excess[:, 0] - np.concatenate([b.error for b in blocks]), excess[:, 1]
+        rise, fall = excess.T
+        rise = rise - np.concatenate([block.error for block in blocks])
         leaked = _outliers(rise + fall) & (rise > _LEAST_FOLD)
-        poor = (
-            _outliers(fall) & (fall > _LEAST_FOLD) & ~np.concatenate([b.is_special for b in blocks])
-        )
+        is_special = np.concatenate([block.is_special for block in blocks])
+        poor = _outliers(fall) & (fall > _LEAST_FOLD) & ~is_special
         return leaked | (poor & self.whole_transcriptome)
 
 
