@@ -16,6 +16,7 @@ PANEL_GENES = 3_000  # up to this many are a targeted panel, or a selection of v
 FEW_COUNTS = 100  # no filter passes so few molecules of a whole transcriptome
 _STRAY_COUNTS = 10  # a barcode with fewer is a sequencing error, or a droplet with no bead
 _LEAST_CELL = 50  # molecules; fewer cannot show a cell's type
+_USUAL_CELL = 1_000  # molecules; a lymphocyte has that, however large the sample's other cells are
 _DEEP_CELLS = 10  # barcodes within this factor of the deepest are surely cells
 _FEWEST_DROPLETS = 50  # fewer show no profile
 _POOL_DROPLETS, _POOL_CELLS = 5_000, 500  # the most that are read for a profile
@@ -100,11 +101,18 @@ def empty_barcodes(counts: np.ndarray, read: Read, ambient: Ambient) -> np.ndarr
 
 
 def _sure_cell_counts(counts: np.ndarray) -> float:
-    """A tenth of the 99th percentile of the barcodes that reach it, much as Cell Ranger has it."""
+    """A tenth of the 99th percentile of the barcodes that reach it, much as Cell Ranger has it.
+
+    The tail of a high plateau can reach that and outnumber the cells. It holds few of the
+    molecules, so the limit is also kept within `_GAP` of the median molecule's barcode.
+    """
     ascending = np.sort(counts)
     least = float(ascending[-min(len(counts), 10)]) / _DEEP_CELLS
     for _ in range(10):
-        least = np.quantile(ascending[np.searchsorted(ascending, least) :], 0.99) / _DEEP_CELLS
+        cells = ascending[np.searchsorted(ascending, least) :]
+        molecules = np.cumsum(cells, dtype=np.float64)
+        typical = cells[np.searchsorted(molecules, molecules[-1] / 2)]
+        least = max(np.quantile(cells, 0.99) / _DEEP_CELLS, typical / _GAP)
     return least
 
 
@@ -115,7 +123,8 @@ def _limits(
     top = min(_PLATEAU_WIDTH * level, depth)
     level, quartile = np.quantile(counts[counts < top], [0.5, 0.75])
     tail = level * (quartile / level) ** (ndtri(1 - _FALSE_CELLS / max(crowd, 1)) / ndtri(0.75))
-    return level, min(max(np.sqrt(level * depth), tail), max(least, top))
+    midway = min(np.sqrt(level * depth), _USUAL_CELL)
+    return level, min(max(midway, tail), max(least, top))
 
 
 def _evenly(rows: np.ndarray, most: int) -> np.ndarray:
