@@ -41,7 +41,8 @@ class Table:
     name: str  # of its CSV file
     columns: list[Column]
     # `parents`: each row's parent row, or -1. `top`: the rows of each menu's choice that are shown
-    # until the reader searches or chooses. `absent`: what to say of a gene that it lacks.
+    # until the reader searches or chooses. `first`: the rows in all that are shown at first.
+    # `absent`: what to say of a gene that it lacks. `folded`: the words that open it.
     options: Mapping[str, Any] = field(default_factory=dict)
     kind = "table"
 
@@ -115,6 +116,7 @@ Block = Table | Text | Facts | Piece
 
 @dataclass(frozen=True)
 class Section:
-    id: str  # which is also its word in the menu
+    id: str
     heading: str
     blocks: list[Block]
+    menu: str = ""  # what the menu calls it, if not by its `id`

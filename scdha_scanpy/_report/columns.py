@@ -100,7 +100,7 @@ def read_columns(adata: AnnData, found: Results, extra: Sequence[str]) -> Column
             suffix = "" if result.is_default or len(found.of(tool)) == 1 else f" ({result.key})"
             for key, column in _written(adata, result):
                 columns[key] = replace(column, title=column.title + suffix)
-    for key in _recorded(adata, found, "groupby", ANNOTATE, MARKERS, COMPARE):
+    for key in _recorded(adata, found, "groupby", ANNOTATE, MARKERS, COMPARE, PSEUDOTIME):
         if key not in columns:
             columns[key] = _labels(adata, key, key)
     samples = _recorded(adata, found, "sample_key", COMPARE, QUALITY, MARKERS)

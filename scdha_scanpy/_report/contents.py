@@ -19,6 +19,7 @@ from .columns import BATCH, Labels, Numbers, read_columns
 from .corrections import correction_data
 from .expression import DEPTH, DETECTED, Expression, read_expression
 from .genes import read_gene_names
+from .notes import top_notes
 from .packing import SHADES
 from .parts import cut_into_parts
 from .results import read_results
@@ -85,7 +86,7 @@ def gather(
     def plain(table: Table) -> Markup:
         return table.plain(numbered.__getitem__, types.get, known.symbol)
 
-    return Contents(_tiles(analysis), methods.notes(found), sections, plain, data, expression)
+    return Contents(_tiles(analysis), top_notes(found), sections, plain, data, expression)
 
 
 def _results(analysis: Analysis, expression: Expression | None = None) -> list[Section]:
@@ -99,7 +100,9 @@ def _results(analysis: Analysis, expression: Expression | None = None) -> list[S
         conditions.section(analysis),
         lineages.section(analysis),
         markers.section(analysis),
-        Section("versus", "Two groups side by side", [Piece("versus.html")] * comparable),
+        Section(
+            "versus", "Two groups side by side", [Piece("versus.html")] * comparable, "Two groups"
+        ),
         tree.section(analysis),
         quality.section(analysis),
     ]

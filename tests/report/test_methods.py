@@ -85,4 +85,6 @@ def test_the_methods_say_what_the_options_changed(written):
         "to end states set by the analyst (type1).",
     ):
         assert phrase in methods(page)
-    assert "from the root, type0, towards the end state type1" in words(sections(page)["pseudotime"])
+    assert "from the root, type0, towards the end state type1" in words(
+        sections(page)["pseudotime"]
+    )

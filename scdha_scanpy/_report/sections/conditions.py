@@ -1,15 +1,18 @@
 """What differs between conditions: the groups' proportions, and the genes within each group."""
 
+from typing import Any
+
 import pandas as pd
 
 from ..._results.tool import Result
 from ..._results.tools.words import text
 from ..analysis import Analysis
 from ..blocks import Block, Column, Section, Table, Text, numbers, texts
+from ..notes import notes
 from ..results import COMPARE
 from .markers import TOP, best_rows
 
-_LISTED_GENES = 300  # of one group and contrast; all the tested genes would fill the file
+_LISTED_GENES = 300  # of one group and contrast, or more if more are significant
 _FDR = 0.05
 
 
@@ -25,9 +28,14 @@ def section(analysis: Analysis) -> Section:
             f"Each is compared with {params['reference']}"
         ) + (f", allowing for {covariates}." if covariates else ".")
         blocks.append(Text(design, "paragraph"))
-        blocks += [Text(str(note), "note") for note in params.get("notes", ())]
+        blocks += notes(result)
         blocks += [*_abundance(analysis, result), *_genes(analysis, result)]
     return Section("conditions", "What differs between conditions", blocks)
+
+
+def _other_side(result: Result) -> str:
+    conditions = result.params["conditions"]
+    return str(conditions[1]) if len(conditions) == 2 else "the condition"
 
 
 def _compared(analysis: Analysis, result: Result, rows: pd.DataFrame, menu: bool) -> list[Column]:
@@ -60,19 +68,12 @@ def _abundance(analysis: Analysis, result: Result) -> list[Block]:
         [[side, by_side.get((str(group), side), [])] for side in (reference, str(condition))]
         for group, condition in zip(rows["group"], rows["condition"], strict=True)
     ]
-    others = {str(name) for name in rows["condition"]}
+    mean: dict[str, Any] = {"kind": "share", "bar": False, "fine": True}
     columns = [
         *_compared(analysis, result, rows, menu=False),
         Column("Each sample's share", "strip", strips),
-        numbers(
-            f"Mean in {reference}", rows["proportion_reference"], "share", bar=False, fine=True
-        ),
-        numbers(
-            f"Mean in {others.pop() if len(others) == 1 else 'the condition'}",
-            *(rows["proportion"], "share"),
-            bar=False,
-            fine=True,
-        ),
+        numbers(f"Mean in {reference}", rows["proportion_reference"], **mean),
+        numbers(f"Mean in {_other_side(result)}", rows["proportion"], **mean),
         *_tests(rows),
     ]
     each = [
@@ -95,12 +96,13 @@ def _abundance(analysis: Analysis, result: Result) -> list[Block]:
 def _genes(analysis: Analysis, result: Result) -> list[Block]:
     summary, genes = result.record["comparisons"], result.record["genes"]
     within = ["group", "contrast"]
-    listed = genes.groupby(within, observed=True).head(_LISTED_GENES)
+    top = genes.groupby(within, observed=True).cumcount() < _LISTED_GENES
+    listed = genes[top | (genes["padj"] < _FDR)]
     rows = best_rows(listed, within, len(analysis.found.of(COMPARE)))
     tested = bool(genes["pvalue"].notna().any())
     counts = [
         *_compared(analysis, result, summary, menu=False),
-        numbers("Samples", summary["n_samples"]),
+        numbers(f"Samples of {_other_side(result)}", summary["n_samples"]),
         numbers(f"Samples of {result.params['reference']}", summary["n_reference"]),
         numbers("Genes compared", summary["n_genes"]),
         *[numbers("Up", summary["n_up"]), numbers("Down", summary["n_down"])] * tested,
@@ -118,13 +120,11 @@ def _genes(analysis: Analysis, result: Result) -> list[Block]:
         *_compared(analysis, result, rows, menu=True),
         texts("Gene", rows["gene"], "gene"),
         numbers("Rank", rows["rank"]),
-        numbers("Log2 CPM", rows["log2_cpm"], decimals=1),
         *_tests(rows),
+        numbers("Level (log2 per million)", rows["log2_cpm"], decimals=1),
     ]
     hint = f"A fold change above 0 means higher than in {result.params['reference']}."
     if len(rows) < len(genes):
-        hint += (
-            f" The table has each group's top {rows['rank'].max():,} genes; the analyst has all."
-        )
+        hint += " The table has each group's most significant genes; the analyst has all."
     options = {"top": TOP, "absent": "Not among any group's top genes"}
     return [*blocks, Text(hint), Table("genes by condition", columns, options)]

@@ -9,6 +9,7 @@ from ..._results.tool import Result
 from ..._results.tools.words import text
 from ..analysis import Analysis
 from ..blocks import Block, Column, Section, Table, Text, numbers, texts
+from ..notes import notes
 from ..results import PSEUDOTIME, TRENDS
 from .groups import group_table
 from .markers import TOP, best_rows
@@ -18,13 +19,16 @@ def section(analysis: Analysis) -> Section:
     blocks: list[Block] = []
     for result in analysis.found.of(PSEUDOTIME):
         blocks.append(Text(_course(result), "paragraph", result.key))
-        blocks += [Text(str(note), "note") for note in result.params.get("notes", ())]
+        blocks += notes(result)
         if (key := _keys.branch(result.key)) in analysis.columns:
             blocks.append(group_table(analysis, "branches", key, {result.key: "Mean pseudotime"}))
         blocks += _forks(analysis, result)
     for result in (trends := analysis.found.of(TRENDS)):
-        notes = [Text(str(note), "note") for note in result.params.get("notes", ())]
-        blocks += [Text("Genes that change", "heading"), *notes, _trends(result, len(trends))]
+        blocks += [
+            Text("Genes that change", "heading"),
+            *notes(result),
+            _trends(result, len(trends)),
+        ]
     return Section("pseudotime", "Pseudotime", blocks)
 
 

@@ -6,10 +6,11 @@ from importlib.metadata import version
 from anndata import AnnData
 
 from ... import __version__
+from ..._input.fields import read_column
 from ..._results.tools.words import read_as, text
 from .. import results as tools
 from ..analysis import Analysis
-from ..blocks import Block, Facts, Piece, Section, Text
+from ..blocks import Block, Facts, Section, Text
 from ..columns import batch_keys
 from ..expression import Expression
 from ..results import Results
@@ -19,19 +20,12 @@ _PAPER = (
     "data analysis using a hierarchical autoencoder. Nature Communications 12, 1029. "
     "doi:10.1038/s41467-021-21312-2"
 )
-_OWN_NOTES = (tools.COMPARE, tools.PSEUDOTIME, tools.TRENDS)  # these stand beside their results
 _LIBRARIES = ("anndata", "scanpy", "numpy", "scipy", "torch")
 _LEFT_OUT = {
     "empty_cells": "cells with no counts",
     "not_genes": "features that are not genes",
     "not_in_every_batch": "genes not measured in every batch",
 }
-
-
-def notes(found: Results) -> list[str]:
-    """What the calls had to say about the input, without repeats."""
-    said = [(r.tool, str(note)) for r in found for note in r.params.get("notes", ())]
-    return list(dict.fromkeys(note for tool, note in said if tool not in _OWN_NOTES))
 
 
 def input_section(analysis: Analysis, expression: Expression) -> Section:
@@ -43,7 +37,7 @@ def input_section(analysis: Analysis, expression: Expression) -> Section:
     blocks: list[Block] = [Facts(facts)]
     if not analysis.found.of(tools.QUALITY):
         blocks.append(Text("Any quality control done before this analysis is not recorded here."))
-    return Section("input", "Input", [*blocks, Piece("disclosure.html")])
+    return Section("input", "Input", blocks)
 
 
 def section(analysis: Analysis) -> Section:
@@ -77,6 +71,16 @@ def _input_facts(adata: AnnData, found: Results) -> dict[str, str]:
     left_out = [
         f"{_LEFT_OUT.get(kind, kind.replace('_', ' '))}: {n:,}" for kind, n in counts.items()
     ]
+    if quality := found.first(tools.QUALITY):
+        samples = quality.record["samples"]
+        failed = int(samples["n_barcodes"].sum() - samples["ok"].sum())
+        kept = 0
+        if quality.key in adata.obs.columns:
+            kept = int((read_column(adata, quality.key) != "ok").sum())
+        if kept:
+            facts["Cells"] += f", with {kept:,} that failed the quality check"
+        if failed > kept:
+            left_out.insert(0, f"barcodes that failed the quality check: {failed - kept:,}")
     facts["Left out"] = "; ".join(left_out) or "No cell or gene was set aside as unusable"
     return facts
 

@@ -15,6 +15,7 @@ def section(analysis: Analysis) -> Section:
         if str(result.params["groupby"]) in analysis.columns:
             blocks += [Text(_hint(result)), _evidence(analysis, result), *_missing(result)]
     if analysis.naming:
+        blocks = blocks or [Text("The analysis did not name the groups.")]
         blocks.append(Piece("corrections.html"))
     return Section("names", "Names", blocks)
 

@@ -5,6 +5,8 @@ from ..analysis import Analysis
 from ..blocks import Block, Column, Section, Table, Text, numbers, texts
 from ..results import EMBED, QUALITY
 
+_SHORT = {"first": 12}  # rows, until the reader asks for every sample
+
 
 def section(analysis: Analysis) -> Section:
     blocks = [block for result in analysis.found.of(QUALITY) for block in _barcodes(result)]
@@ -29,7 +31,7 @@ def _barcodes(result: Result) -> list[Block]:
         "barcode. The medians are those of the good cells."
     )
     filled = [column for column in columns if any(value is not None for value in column.values)]
-    return [Text(hint), Table("quality by sample", filled)]
+    return [Text(hint), Table("quality by sample", filled, _SHORT)]
 
 
 def _flags(analysis: Analysis) -> list[Block]:
@@ -51,6 +53,7 @@ def _batches(analysis: Analysis) -> list[Block]:
     rows = embedding.record.get("batches") if embedding else None
     if rows is None or len(rows) < 2:
         return []
+    rows = rows.sort_values("matched", kind="stable")
     columns = [
         texts("Batch", map(str, rows["batch"])),
         numbers("Cells", rows["n_cells"]),
@@ -63,4 +66,4 @@ def _batches(analysis: Analysis) -> list[Block]:
         "“Matched” is the share of a batch's cells that found some. A batch with none was left "
         "alone: its cells stand apart on the map, for technical or for biological reasons."
     )
-    return [Text("Batches", "heading"), Text(hint), Table("batches", columns)]
+    return [Text("Batches", "heading"), Text(hint), Table("batches", columns, _SHORT)]

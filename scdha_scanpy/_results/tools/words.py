@@ -29,7 +29,7 @@ def read_as(params: Record) -> str:
 
 def text(value: Any) -> str:
     if isinstance(value, Mapping):
-        return "; ".join(f"{k} = {text(v)}" for k, v in value.items() if v is not None)
+        return "; ".join(f"{k} = {text(v)}" for k, v in value.items() if v is not None and text(v))
     values = [str(one) for one in np.ravel(np.asarray(value, dtype=object))]
     more = len(values) - _LISTED
     return ", ".join(values[:_LISTED]) + (f" and {more:,} more" if more > 0 else "")

@@ -45,7 +45,7 @@ function makeupNode({ count, largest }, column) {
   drawn.classList.add("makeup");
   if (hasLegend(column)) return drawn;
   const [code, share] = largest[0];
-  const words = count === 1 ? `only ${names[code]}` : `${count} of ${names.length}; ${percent(share)} ${names[code]}`;
+  const words = count === 1 ? `only ${names[code]}` : `in ${count}; ${percent(share)} from ${names[code]}`;
   return [drawn, element(share > 0.5 ? "span.aside.flag" : "span.aside.soft", words)];
 }
 const hasLegend = (column) => column.kind === "makeup" && layers.get(column.layer).names.length <= 12;

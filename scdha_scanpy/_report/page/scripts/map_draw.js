@@ -38,15 +38,20 @@ function arrange() {
     const largest = panels.sort((a, b) => split.counts[b.code] - split.counts[a.code]).slice(0, MAX_PANELS);
     scene.panels = largest.sort((a, b) => a.code - b.code);
   }
-  scene.centres = layer.named && !split ? findCentres(layer) : [];
+  // Over a gene or another number, the names are those of the first grouping.
+  scene.labelled = !split && (layer.names ? [layer] : menuLayers()).find((choice) => choice.named);
+  scene.centres = scene.labelled ? findCentres(scene.labelled) : [];
 }
+
+const knownCentres = new WeakMap();
 
 /** For each group, the cell nearest its median place: a point that is surely inside it. */
 function findCentres(layer) {
+  if (knownCentres.has(layer.values)) return knownCentres.get(layer.values);
   const members = layer.names.map(() => []);
   layer.values.forEach((code, i) => members[code].push(i));
   const median = (axis, cells) => Uint16Array.from(cells, (i) => axis[i]).sort()[cells.length >> 1];
-  return members
+  const centres = members
     .map((cells, code) => ({ cells, code }))
     .filter(({ cells }) => cells.length)
     .sort((a, b) => b.cells.length - a.cells.length)
@@ -56,6 +61,8 @@ function findCentres(layer) {
       const cell = cells[away.reduce((best, distance, i) => (distance < away[best] ? i : best), 0)];
       return { code, cell, spread: away.sort()[Math.floor(cells.length * 0.8)] };
     });
+  knownCentres.set(layer.values, centres);
+  return centres;
 }
 
 /** How many panels stand side by side, and the least height that keeps them readable. */
@@ -122,7 +129,7 @@ function shortened(context, text, width) {
 
 /** Names go beside groups that they would hide, and are left out where they would collide. */
 function drawNames(context, { width, height, scale, left, top }, longest) {
-  const { layer, picked } = scene;
+  const { labelled: layer, picked } = scene;
   const size = width < 500 ? 11 : 13;
   Object.assign(context, { font: `600 ${size}px ${FONT}`, textAlign: "center", textBaseline: "middle" });
   Object.assign(context, { lineWidth: 3.5, lineJoin: "round", strokeStyle: "#ffffffe0", fillStyle: INK });
@@ -137,7 +144,7 @@ function drawNames(context, { width, height, scale, left, top }, longest) {
     const free = (y) =>
       y > HEADING + size / 2 && y < HEADING + height - size / 2 &&
       taken.every((box) => Math.abs(box.x - x) > box.half + half || Math.abs(box.y - y) > size);
-    const beside = clear < 2.5 * size;
+    const beside = clear < (layer === scene.layer ? 2.5 : 4.5) * size;
     const y = (beside ? [atY - clear, atY + clear] : [atY, atY + size + 1]).find(free);
     if (y === undefined) continue;
     if (beside) context.fillRect(atX - 0.5, y + (Math.sign(atY - y) * size) / 2, 1, (atY - y) / 3); // a leader line

@@ -91,7 +91,7 @@ function makeTable(host, table, kept) {
     const { style, sorts } = KINDS[column.kind];
     const sort = () => draw(([sorted, direction] = [column, sorted === column ? -direction : column.kind === "pvalue" ? 1 : -1]));
     const text = column.heading + (sorted === column ? (direction > 0 ? " ▲" : " ▼") : "");
-    const sortable = sorts && !(children.size > 1) && count > 2;
+    const sortable = sorts && !(children.size > 1) && count > 2 && !printing; // a button is not repeated on each page
     return element(style ? `th.${style}` : "th", sortable ? element("button", text, { title: "Sort", onclick: sort }) : element("span", text));
   }
 
