@@ -28,10 +28,13 @@ def texts(heading: str, values: Iterable[object], kind: str = "text", **options:
 
 def numbers(heading: str, values: Any, kind: str = "number", **options: Any) -> Column:
     """`options` may give the `decimals` to show. A missing value stays blank."""
-    values = np.asarray(values, float).tolist()
+    values = np.asarray(values, float)
+    whole = values == np.rint(values)
+    with np.errstate(all="ignore"):
+        scale = 10 ** (_DIGITS - 1 - np.floor(np.log10(abs(values))).clip(-300, _DIGITS - 1))
+        values = np.where(whole, values, np.rint(values * scale) / scale)
     rounded = [
-        None if not math.isfinite(v) else int(v) if v.is_integer() else float(f"{v:.{_DIGITS}g}")
-        for v in values
+        int(v) if v.is_integer() else v if math.isfinite(v) else None for v in values.tolist()
     ]
     return Column(heading, kind, rounded, options)
 
@@ -71,7 +74,8 @@ class Table:
             return value if isinstance(value, str) else group(value)
 
         written: dict[str, Callable[[Any], str]] = {
-            **dict.fromkeys(("text", "words", "number", "pvalue"), str),
+            **dict.fromkeys(("text", "words", "number"), str),
+            "pvalue": "{:.2g}".format,
             **dict.fromkeys(("group", "name"), name),
             "type": lambda number: cell_type(number) or "",
             "share": "{:.1%}".format,

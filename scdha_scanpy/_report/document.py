@@ -19,7 +19,7 @@ from .gene_data import MAX_BYTES, gene_data
 # They share one scope, and each uses only those before it until the reader acts.
 _SCRIPTS = (
     *("data", "save", "names", "genes", "cells", "tables", "map_draw", "map", "map_gestures"),
-    *("map_figure", "gene_box", "versus", "tree", "corrections"),
+    *("figures", "map_figure", "dot_figure", "gene_box", "versus", "tree", "corrections"),
 )
 _STYLES = ("page", "map", "tables", "tree", "phone", "print")
 _TAG_BYTES = 100  # of the element around the genes' data

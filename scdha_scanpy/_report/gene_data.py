@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._core.compute.runtime import parallel
 from .._core.compute.sampling import sample_rows
 from .._core.expression.gene_stats import GroupStats
 from .._core.expression.markers import VARIANCE_FLOOR
@@ -21,7 +22,8 @@ MAX_BYTES = 25_000_000  # of the whole file: what mail servers commonly accept
 _CHUNK_VALUES = 200_000  # inflated together to draw one gene, in a few milliseconds
 _LEVELS_SHARE = 0.6  # of the room; beyond it the levels are rounded to fewer steps
 _STEPS = (255, 63, 31, 15, 7, 3)
-_PROBE_EVERY = 16  # genes, to estimate a size before all are packed
+_PROBE_EVERY = 16  # genes or cells, to estimate a size before all are packed
+_SPARE = 0.98  # of the room is aimed at, so that one try is enough
 _SURE_BYTES = 4  # no stored value takes more of the file than this
 
 
@@ -48,9 +50,8 @@ def gene_data(expression: Expression, room: int) -> dict[str, Any]:
     data["pools"] = np.asarray(expression.pools).tolist()
     data["levels"] = _fit_levels(stats.genes(detected), _LEVELS_SHARE * (room - _size(data)))
     if values.shape[0]:
-        by_gene = values.tocsc()[:, detected]
         cells, strata = np.asarray(expression.cells), np.asarray(expression.strata)
-        data["cells"] = _fit_cells(by_gene, cells, strata, room - _size(data))
+        data["cells"] = _fit_cells(values, detected, cells, strata, room - _size(data))
     return data
 
 
@@ -92,42 +93,48 @@ def _levels(stats: GroupStats, steps: int) -> dict[str, Any]:
 
 
 def _fit_cells(
-    by_gene: sparse.csc_array, cells: np.ndarray, strata: np.ndarray, room: int
+    values: sparse.csr_array, genes: np.ndarray, cells: np.ndarray, strata: np.ndarray, room: int
 ) -> dict[str, Any] | None:
     count = len(cells)
-    if _SURE_BYTES * by_gene.nnz > room:
-        probe = by_gene[:, ::_PROBE_EVERY]
-        size = _size(_values(probe, cells[:0])) * by_gene.nnz / max(1, probe.nnz)
-        count = min(count, int(count * room / size))
+    if _SURE_BYTES * values.nnz > room:
+        probe = values[::_PROBE_EVERY]
+        size: float = sum(map(len, _values(probe, genes, cells[::_PROBE_EVERY])["chunks"]))
+        size = size * values.nnz / max(1, probe.nnz)
+        count = min(count, int(_SPARE * count * room / size))
     while count > 0:
         kept = sample_rows(strata, count)
-        data = _values(by_gene if count == len(cells) else by_gene[kept], cells[kept])
+        data = _values(values if count == len(cells) else values[kept], genes, cells[kept])
         if (size := _size(data)) <= room:
             return data
-        count = int(0.99 * count * room / size)
+        count = int(_SPARE * count * room / size)
     return None
 
 
-def _values(by_gene: sparse.csc_array, cells: np.ndarray) -> dict[str, Any]:
-    """For each stored value, its shade and the step from the gene's previous cell to its own."""
-    ends, counts = by_gene.indptr, np.diff(by_gene.indptr)
-    highest = reduce_rows(np.maximum, by_gene.data, ends, empty=1.0)
-    shades = by_gene.data * np.repeat(SHADES / highest, counts)
-    shades = np.rint(shades, out=shades).astype(np.uint8).clip(1)
-    steps = by_gene.indices.astype("<u2")
-    steps[1:] -= steps[:-1].copy()
-    firsts = np.unique(
-        np.searchsorted(ends[:-1], np.arange(0, by_gene.nnz, _CHUNK_VALUES), "right") - 1
-    )
-    starts = ends[:-1][counts > 0]
-    steps[starts] = by_gene.indices[starts]
-    low, high = steps.view(np.uint8).reshape(-1, 2).T
-    spans = map(slice, ends[firsts], [*ends[firsts[1:]], by_gene.nnz])
+def _values(values: sparse.csr_array, genes: np.ndarray, cells: np.ndarray) -> dict[str, Any]:
+    """For each stored value, its shade and the step from the gene's previous cell to its own.
+
+    No column but `genes` has a value. A chunk has whole genes: first their steps' low bytes, then
+    the high ones, then the shades.
+    """
+    by_gene = values.tocsc()
+    ends = np.append(by_gene.indptr[genes], by_gene.nnz)
+    counts, highest = np.diff(ends), reduce_rows(np.maximum, by_gene.data, ends, empty=1.0)
+    cuts = np.arange(0, max(1, by_gene.nnz), _CHUNK_VALUES)
+    firsts = np.unique(np.searchsorted(ends[:-1], cuts, "right") - 1)
+
+    def chunk(some: slice) -> str:
+        first, last = ends[some.start], ends[some.stop]
+        shades = by_gene.data[first:last] * np.repeat(SHADES / highest[some], counts[some])
+        places = by_gene.indices[first:last].astype("<u2")
+        steps, starts = np.diff(places, prepend=places[:1]), ends[some][counts[some] > 0] - first
+        steps[starts] = places[starts]
+        return pack(*steps.view(np.uint8).reshape(-1, 2).T, np.rint(shades).astype("u1").clip(1))
+
     return {
         "count": len(cells),
         "positions": pack(cells.astype("<u2")),
         "counts": pack(counts.astype("<u2")),
         "highest": pack(highest.astype("<f4")),
         "first_genes": firsts.tolist(),
-        "chunks": [pack(low[span], high[span], shades[span]) for span in spans],
+        "chunks": list(parallel(chunk, list(map(slice, firsts, [*firsts[1:], len(genes)])))),
     }

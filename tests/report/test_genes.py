@@ -7,7 +7,7 @@ import scdha_scanpy as sd
 from benchmarks.report import planted_results
 from scdha_scanpy._report import document
 
-from .pages import BLUE, NOT_DETECTED, RED, downloaded_table, find, log_normalised
+from .pages import BLUE, NOT_DETECTED, RED, download, downloaded_table, find, log_normalised
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -63,6 +63,9 @@ def test_several_genes_make_a_dot_plot_of_all_cells_even_if_few_are_drawn(opened
         share, mean = (v.groupby(groups).mean() for v in (values[gene] > 0, values[gene]))
         np.testing.assert_allclose(found[f"{gene}: share"], share, atol=0.005)
         np.testing.assert_allclose(found[f"{gene}: mean"], mean, rtol=0.04)
+    figure = download(page, page.get_by_role("button", name="Save dot plot"))
+    assert figure.suggested_filename.endswith("dot_plot_Gene5_Gene150_Gene0_by_Subtype.png")
+    assert figure.path().read_bytes().startswith(b"\x89PNG")
 
 
 def test_two_groups_get_the_genes_and_effects_that_python_finds(opened):

@@ -1,5 +1,7 @@
 """What to be wary of: bad barcodes, flagged groups, and batches that could not be matched."""
 
+import numpy as np
+
 from ..._results.tool import Result
 from ..analysis import Analysis
 from ..blocks import Block, Column, Section, Table, Text, numbers, texts
@@ -30,8 +32,28 @@ def _barcodes(result: Result) -> list[Block]:
         "ambient RNA, damaged cells have lost much of theirs, and doublets are two cells under one "
         "barcode. The medians are those of the good cells."
     )
+    if rows["ambient_counts"].notna().any():
+        columns.insert(1, Column("Counts by rank", "curve", _curves(result)))
+        hint += " The curves have log scales: good cells are blue, and the rest grey."
     filled = [column for column in columns if any(value is not None for value in column.values)]
     return [Text(hint), Table("quality by sample", filled, _SHORT)]
+
+
+def _curves(result: Result) -> list[list[list[float]]]:
+    """Each sample's barcodes from the largest down, as [x, y, good], in hundredths of one box."""
+    dots = result.record["barcodes"].query("counts > 0")
+    logs = np.log(dots[["rank", "counts"]].astype(float).clip(lower=1))
+    dots = (
+        (100 * logs / logs.max().clip(lower=1))
+        .round()
+        .astype(int)
+        .assign(good=(dots["call"] == "ok").astype(int), sample=dots["sample"].astype(str))
+    )
+    dots = dots.drop_duplicates().sort_values("good", kind="stable")
+    by_sample = {
+        name: part.iloc[:, :3].to_numpy().tolist() for name, part in dots.groupby("sample")
+    }
+    return [by_sample.get(str(name), []) for name in result.record["samples"]["sample"]]
 
 
 def _flags(analysis: Analysis) -> list[Block]:

@@ -64,8 +64,17 @@ function stripNode(sides) {
   return element("span.strips", [element("span.sides", names), picture, element("span.soft", percent(most))]);
 }
 
+/** A sample's barcodes, as [x, y, good] from 0 to 100. */
+function curveNode(dots) {
+  const picture = svgElement("svg", { width: 130, height: 56, class: "curve" });
+  for (const [x, y, good] of dots) picture.append(svgElement("circle", { cx: 3 + 1.24 * x, cy: 53 - y / 2, r: 1.3, fill: good ? "#1f5f99" : "#aab2bd" }));
+  return picture;
+}
+
+const dotSize = (share) => (share ? Math.max(2, 22 * Math.sqrt(share)) : 0);
+
 function dotNode({ share, mean, shade }, { numbers }) {
-  const size = share ? Math.max(2, 22 * Math.sqrt(share)) : 0;
+  const size = dotSize(share);
   const title = `${percent(share)} of cells; mean ${rough(mean)}`;
   const dot = element("i", [], { style: `width:${size}px;height:${size}px;background:${GENE_RAMP[shade]}` });
   return [element("span.dot", dot, { title }), numbers && element("span.aside.soft", percent(share))];
@@ -116,6 +125,7 @@ const KINDS = {
     csv: ({ count, largest }, column) => [count, largest.map(([code, share]) => `${layers.get(column.layer).names[code]}: ${percent(share)}`).join(", ")],
   },
   strip: { node: stripNode, headings: () => [], csv: () => [] },
+  curve: { node: curveNode, headings: () => [], csv: () => [] },
   dot: {
     style: "dots",
     node: dotNode,

@@ -78,7 +78,9 @@ async function drawDots() {
     return { share, mean, shade: Math.round((data.shades * mean) / highest[i]) };
   }, { numbers: genes.length <= 3 })));
   byId("dot-plot").classList.toggle("many", genes.length > 3);
-  makeTable(byId("dot-plot"), { name: `${listing(genes.map((gene) => geneSymbols[gene]), 3)} by ${layer.title}`, columns, unsearched: true });
+  const name = `${listing(genes.map((gene) => geneSymbols[gene]), 3)} by ${layer.title}`;
+  makeTable(byId("dot-plot"), { name, columns, unsearched: true });
+  byId("dots-save").onclick = () => saveDotPlot(name, columns[0].values.map(label), columns.slice(2));
 }
 
 /** A gene's symbol, or its ID if a namesake would be found instead. */
