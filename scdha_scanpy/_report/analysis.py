@@ -51,7 +51,7 @@ class Analysis:
     def naming(self) -> Naming | None:
         named = self.found.first(ANNOTATE)
         if named and {named.key, unit := str(named.params["groupby"])} <= set(self.columns):
-            beside = str(named.params.get("types_key", "")), _keys.fine(unit)
+            beside = str(named.params["types_key"]), _keys.fine(unit)
             above, below = (key if key in self.columns else None for key in beside)
             return Naming(unit, above, named.key, below)
         if self.main is None:

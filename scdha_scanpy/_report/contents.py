@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from markupsafe import Markup
 
+from .._core.names.synonyms import PROTEINS
 from .._results import keys as _keys
 from .._results.embedding import as_names
 from ..pl._figure import MISSING_COLOR
@@ -69,7 +70,7 @@ def gather(
         "n_cells": adata.n_obs,
         "map": layout and cell_map.places(layout[0][rows]),
         "layers": [cell_map.layer(key, column, rows) for key, column in columns.items()],
-        "proteins": {},
+        "proteins": PROTEINS,
         "shades": SHADES,
         "missing": MISSING_COLOR,
         "parts": {

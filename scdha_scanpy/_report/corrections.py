@@ -10,13 +10,14 @@ from .results import ANNOTATE
 def correction_data(analysis: Analysis) -> dict[str, Any] | None:
     if (naming := analysis.naming) is None:
         return None
-    earlier: list[str] = []
+    parts = []
     if naming.type and (result := analysis.found.first(ANNOTATE)):
-        table = result.record["clusters"]
-        earlier = table["cluster"][table["verdict"] == "corrected"].astype(str).tolist()
+        table = result.record.get("parts", result.record["clusters"])
+        parts = table[["cluster", "suggested", "type"]].astype(str).to_numpy().tolist()
     return {
         **vars(naming),
         "level": "subtype" if naming.cluster else "type",
         "mark": clustering_mark(analysis.adata, naming.unit),
-        "corrected": earlier,  # saved again, so that the newest file alone holds every correction
+        # Earlier corrections are saved again, so that the newest file alone holds them all.
+        "suggested": parts,
     }

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._core.expression.programmes import symbols_among
 from .._input.fields import loaded, suggest
+from .._input.genes import name_kinds
 from .._input.source import gene_names
 
 # Where Scanpy's 10x reader, CELLxGENE and common pipelines keep the symbols of Ensembl IDs.
@@ -51,12 +53,19 @@ def read_gene_names(adata: AnnData, column: str | None) -> GeneNames:
     known = list(dict.fromkeys(gene for var in tables for gene in gene_names(var).tolist()))
     columns = [name for var in tables for name in var.columns]
     probed = known[:: len(known) // 100 + 1]
-    if column is None and sum(gene.startswith("ENS") for gene in probed) > len(probed) / 2:
+    has_ids = sum(gene.startswith("ENS") for gene in probed) > len(probed) / 2
+    if column is None and has_ids:
         column = next((name for name in _SYMBOL_COLUMNS if name in columns), None)
     if column is not None and column not in columns:
         raise KeyError(f"adata.var has no column {column!r}. {suggest(column, columns)}")
     symbols: dict[str, str] = {}
-    for var in (var for var in tables[::-1] if column in var.columns):
-        given = pd.Series(np.asarray(loaded(var[column])), gene_names(var)).dropna().astype(str)
-        symbols |= given[given != ""].to_dict()
+    for var in tables[::-1]:
+        if column in var.columns:
+            values = np.asarray(loaded(var[column]))
+        elif column is None and has_ids:
+            values = symbols_among(name_kinds(var))  # as the names of cell types find them
+        else:
+            continue
+        given = pd.Series(values, gene_names(var)).dropna().astype(str)
+        symbols |= given[(given != "") & (given != given.index)].to_dict()
     return GeneNames(known, symbols)

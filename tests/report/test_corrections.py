@@ -60,3 +60,49 @@ def test_another_analysis_at_the_same_address_does_not_get_the_corrections(page,
     other = planted_results(601, 4, 60)
     sd.tl.dha_annotate(other, LISTS)
     expect(opened(other).locator("#legend .name")).to_have_text(["T", "B", "NK", "Unknown"])
+
+
+def names_on(page):
+    names, counts = (page.locator(f"#legend .{c}").all_text_contents() for c in ("name", "count"))
+    return dict(zip(names, map(int, counts), strict=True))
+
+
+def names_from(adata, path):
+    sd.tl.dha_annotate(adata, LISTS, names=path)
+    return adata.obs["dha_type"].value_counts().to_dict()
+
+
+def test_saved_corrections_give_python_the_pages_names_in_each_round(analysed, opened, tmp_path):
+    page = opened(analysed)
+    rename(page, "T (0.0)", "=Treg, \u00e9")
+    rename(page, "NK (2)", "B")
+    assert names_from(analysed, saved(page, tmp_path / "first.csv")) == names_on(page)
+    assert set(analysed.obs["dha_type"][analysed.obs["dha_cluster_fine"] == "0.0"]) == {"=Treg, é"}
+    page = opened(analysed)
+    expect(page.locator("#corrections-list li")).to_have_count(0)
+    rename(page, "Unknown", "Mast")
+    assert names_from(analysed, saved(page, tmp_path / "second.csv")) == names_on(page)
+    assert set(names_on(page)) == {"T", "=Treg, é", "B", "Mast"}
+    with pytest.raises(ValueError, match="another clustering"):
+        names_from(planted_results(601, 4, 60), tmp_path / "second.csv")
+
+
+def test_renaming_a_type_spares_the_other_cells_of_a_subtype_that_it_shares(opened, tmp_path):
+    adata = planted_results(900, 4, 60)
+    shared = adata.obs["dha_cluster_fine"] == "1.0"
+    adata.obs.loc[shared, ["dha_cluster", "dha_cluster_fine"]] = "0", "0.1"
+    sd.tl.dha_annotate(adata, LISTS)
+    assert set(adata.obs["dha_type"][adata.obs["dha_cluster_fine"] == "0.1"]) == {"T", "B"}
+    before, page = adata.obs["dha_type"].value_counts(), opened(adata)
+    rename(page, "B", "Plasma")
+    assert names_on(page) == before.rename({"B": "Plasma"}).to_dict()
+    assert names_from(adata, saved(page, tmp_path / "names.csv")) == names_on(page)
+
+
+def test_clusters_that_the_analysis_did_not_name_can_be_named(opened, tmp_path):
+    adata = planted_results(600, 4, 60)
+    page = opened(adata)
+    rename(page, "3", "Mast")
+    expect(page.locator("#legend .name")).to_have_text(["0", "1", "2", "Mast (3)"])
+    rows = csv_rows(download(page, page.get_by_role("button", name="Save corrections")))
+    assert [row[:3] for row in rows[1:]] == [["subtype", "3.0", "Mast"], ["subtype", "3.1", "Mast"]]

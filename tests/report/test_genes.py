@@ -39,6 +39,17 @@ def test_the_map_never_keeps_a_gene_whose_name_was_only_the_beginning(page, anal
     expect(page.locator("canvas")).to_have_attribute("data-shown", "Cell type")
 
 
+def test_a_proteins_name_leads_to_its_gene_and_draws_no_other(opened):
+    adata = planted_results(300, 3, 40)
+    adata.var_names = ["CD2", "Ms4a1", *adata.var_names[2:]]
+    page = opened(adata)
+    page.locator("#gene").press_sequentially("CD20")
+    expect(page.locator("#gene-status")).to_contain_text("CD20 is also a name for Ms4a1")
+    expect(page.locator("canvas")).to_have_attribute("data-shown", "Cluster")
+    page.locator("#gene-status .gene").click()
+    expect(page.locator("canvas")).to_have_attribute("data-shown", "Ms4a1")
+
+
 def test_a_gene_that_the_analyst_left_out_is_not_called_undetected(analysed, opened):
     page = opened(analysed, genes=["gene3"])
     page.locator("#gene").fill("Gene3 Gene4")

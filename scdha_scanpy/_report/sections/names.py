@@ -1,5 +1,6 @@
 """Why each group has its name, and the reader's corrections."""
 
+from ..._core.expression.flags import FLAG_WORDS
 from ..._results.tool import Result
 from ..._results.tools.words import text
 from ..analysis import Analysis
@@ -22,8 +23,8 @@ def section(analysis: Analysis) -> Section:
 
 def _hint(result: Result) -> str:
     source = "the analyst's lists of markers, so a name is only as good as its list"
-    if result.params.get("built_in"):
-        tissue = text(result.params.get("tissue", ()))
+    if result.params["built_in"]:
+        tissue = text(result.params["tissue"])
         source = "a built-in tree of cell types" + f" (tissue: {tissue})" * bool(tissue)
         source += ". The names are suggestions: check their genes"
     return (
@@ -38,7 +39,9 @@ def _evidence(analysis: Analysis, result: Result) -> Table:
     rows = rows[rows["cluster"].astype(str).isin(analysis.columns.labels(key).names)]
     groups = analysis.columns.numbers(key, rows["cluster"])
     renamable = analysis.naming is not None and analysis.naming.type == result.key
-    flags = [str(row).replace("_", " ").split(", ") if row else [] for row in rows.get("flags", ())]
+    flags = [[FLAG_WORDS[flag] for flag in row.split(", ") if flag] for row in rows["flags"]]
+    # Version 0.3.0 gave no reason but its verdict.
+    reasons = rows["reason"].astype(str).where(rows["reason"] != "", rows["verdict"].astype(str))
     columns = [
         Column(analysis.title(key), "name", groups),
         Column("Cell type", "type", groups) if renamable else texts("Cell type", rows["type"]),
@@ -46,12 +49,12 @@ def _evidence(analysis: Analysis, result: Result) -> Table:
         texts("Best fit", rows["best"], "words"),
         numbers("Score", rows["score"], decimals=2),
         analysis.listed("For", rows["genes"]),
-        analysis.listed("Against", rows.get("against", ())),
-        analysis.listed("Lacking", rows.get("lacking", ())),
+        analysis.listed("Against", rows["against"]),
+        analysis.listed("Lacking", rows["lacking"]),
         texts("Runner-up", rows["runner_up"], "words"),
         numbers("Its score", rows["runner_up_score"], decimals=2),
-        texts("Reason", rows.get("reason", rows["verdict"]), "words", below=True),
-        texts("Cell Ontology", rows.get("id", ()), hidden=True),
+        texts("Reason", reasons, "words", below=True),
+        texts("Cell Ontology", rows["id"], hidden=True),
     ]
     return Table("names", [c for c in columns if c.kind in ("name", "type") or any(c.values)])
 

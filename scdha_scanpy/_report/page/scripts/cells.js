@@ -29,7 +29,7 @@ function pencil(group) {
 
 function typeNode(group) {
   const [name, types] = [typeName(group), typesIn(group)];
-  const changed = partsOf(group).some((part) => corrections.has(unitLayer.parts[part]));
+  const changed = partsOf(group).some((part) => cellTypes.names[cellTypes.parts[part]] !== baseLayer.names[baseLayer.parts[part]]);
   return [name && groupNode({ layer: cellTypes, code: types[0][0] }, name), pencil(group), changed && element("span.flag.yours", "corrected")];
 }
 

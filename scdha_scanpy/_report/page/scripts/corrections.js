@@ -1,6 +1,8 @@
 // Renaming and merging groups, and saving that as a file for `dha_annotate(names=...)`.
-const unitsIn = (group) => [...new Set(partsOf(group).map((part) => unitLayer.parts[part]))];
-const nameBefore = (unit) => baseLayer.names[baseLayer.parts[unitLayer.parts.indexOf(unit)]];
+const distinct = (values) => [...new Set(values)];
+const baseName = (part) => baseLayer.names[baseLayer.parts[part]];
+const unitParts = (code) => partsOf({ layer: unitLayer, code });
+const namesBefore = (key) => (typeof key === "string" ? [key] : distinct(unitParts(key).map(baseName)));
 let renamable; // the groups in the menu
 
 function correctionsChanged() {
@@ -9,17 +11,24 @@ function correctionsChanged() {
   for (const redraw of whenRenamed) redraw();
 }
 
-/** An empty name, like the old one, undoes the correction. */
-function rename(units, name) {
-  for (const unit of units) {
-    if (name && name !== nameBefore(unit)) corrections.set(unit, name);
-    else corrections.delete(unit);
+/** The keys in `corrections` that rename this group's cells and no others. */
+function keysOf(group) {
+  const parts = new Set(partsOf(group));
+  return distinct([...parts].map((part) => (unitParts(unitLayer.parts[part]).every((other) => parts.has(other)) ? unitLayer.parts[part] : baseName(part))));
+}
+
+/** An empty name undoes the correction, and so does the name that the cells would have without it. */
+function rename(keys, name) {
+  for (const key of keys) {
+    const otherwise = typeof key === "string" ? [key] : namesBefore(key).map((before) => corrections.get(before) ?? before);
+    if (name && otherwise.some((other) => other !== name)) corrections.set(key, name);
+    else corrections.delete(key);
   }
   correctionsChanged();
 }
 
 function askName(group) {
-  const [dialog, box, units] = [byId("rename"), byId("rename-to"), unitsIn(group)];
+  const [dialog, box, units] = [byId("rename"), byId("rename-to"), distinct(partsOf(group).map((part) => unitLayer.parts[part]))];
   const within = units.length > 1 ? `, in ${unitLayer.title.toLowerCase()}s ${listing(units.map((unit) => unitLayer.names[unit]), 6)}` : "";
   byId("rename-title").textContent = `Rename ${label(group)}`;
   byId("rename-about").textContent = `${counted(group.layer.counts[group.code], "cell")}${within}. Take another group's name to merge with it.`;
@@ -29,7 +38,7 @@ function askName(group) {
   dialog.firstChild.onsubmit = (event) => {
     event.preventDefault();
     dialog.close();
-    if (box.value.trim()) rename(units, box.value.trim().replace(/\s+/g, " "));
+    if (box.value.trim()) rename(keysOf(group), box.value.trim().replace(/\s+/g, " "));
   };
   dialog.showModal();
 }
@@ -37,28 +46,46 @@ function askName(group) {
 function drawCorrections() {
   renamable = fillGroupMenu(byId("rename-group"), [hasTypes() && cellTypes, clusterLayer, unitLayer].filter(Boolean));
   byId("rename-group").selectedIndex = Math.max(0, byId("rename-group").selectedIndex);
-  const changes = new Map(); // the units that went from one name to one other
-  for (const [unit, name] of corrections) {
-    const key = JSON.stringify([nameBefore(unit), name]);
-    changes.set(key, [...(changes.get(key) ?? []), unit]);
+  const changes = new Map(); // the keys that led from one name to one other
+  for (const [key, name] of corrections) {
+    const change = JSON.stringify([namesBefore(key).join(" / "), name]);
+    changes.set(change, [...(changes.get(change) ?? []), key]);
   }
-  byId("corrections-list").replaceChildren(...[...changes].map(([key, units]) => {
-    const [before, name] = JSON.parse(key);
-    const where = `${unitLayer.title} ${listing(units.map((unit) => unitLayer.names[unit]), 8)}`;
-    return element("li", [`${where}: ${givenTypes ? `${before} → ` : ""}`, element("b", name), " ", element("button.link.on-screen", "Undo", { onclick: () => rename(units, "") })]);
+  byId("corrections-list").replaceChildren(...[...changes].map(([change, keys]) => {
+    const [before, name] = JSON.parse(change);
+    const where = keys.some((key) => typeof key === "string") ? "Everywhere" : `${unitLayer.title} ${listing(keys.map((unit) => unitLayer.names[unit]), 8)}`;
+    return element("li", [`${where}: ${givenTypes ? `${before} → ` : ""}`, element("b", name), " ", element("button.link.on-screen", "Undo", { onclick: () => rename(keys, "") })]);
   }));
   byId("corrections-save").disabled = byId("corrections-clear").disabled = !corrections.size;
   byId("corrections").classList.toggle("unused", !corrections.size);
   const banner = byId("corrected");
   banner.hidden = !corrections.size;
-  banner.firstChild.textContent = `${counted(corrections.size, "group")} renamed in this browser. Scores and tests are still those of the groups as they were analysed. `;
+  banner.firstChild.textContent = `${counted(changes.size, "name")} corrected in this browser. Scores and tests are still those of the groups as they were analysed. `;
 }
 
+/** Every difference from the rule's own names, so also the corrections of an earlier round. */
 function saveCorrections() {
-  const { level, mark, corrected } = data.naming;
-  const units = range(unitLayer.names.length).filter((unit) => corrections.has(unit) || corrected.includes(unitLayer.names[unit]));
-  const rows = units.map((unit) => [level, unitLayer.names[unit], corrections.get(unit) ?? nameBefore(unit), mark, givenTypes ? nameBefore(unit) : "", unitLayer.counts[unit]]);
-  saveCsv([["level", "group", "name", "clustering", "before", "cells"], ...rows], "corrections");
+  const { level, mark, suggested } = data.naming;
+  const [rows, byName] = [[], new Map()];
+  unitLayer.names.forEach((unitName, unit) => {
+    const own = suggested.filter(([group]) => group === unitName);
+    const now = distinct(unitParts(unit).map((part) => cellTypes.names[cellTypes.parts[part]]));
+    if (now.length > 1) {
+      for (const [, rules, before] of own) byName.set(rules, corrections.get(before) ?? before);
+    } else if (corrections.has(unit) || own.some(([, rules]) => rules !== now[0])) {
+      rows.push([level, unitName, now[0], mark, distinct(own.map(([, rules]) => rules)).join(" / ")]);
+    }
+  });
+  for (const [rules, name] of byName) {
+    if (rules === name) continue;
+    rows.push(["name", rules, name, mark, rules]);
+    // That row would also rename a unit that is to keep the rule's name.
+    const kept = (unit) => unitParts(unit).every((part) => cellTypes.names[cellTypes.parts[part]] === rules);
+    for (const unit of range(unitLayer.names.length).filter(kept)) {
+      if (!rows.some((row) => row[0] === level && row[1] === unitLayer.names[unit])) rows.push([level, unitLayer.names[unit], rules, mark, rules]);
+    }
+  }
+  saveCsv([["level", "group", "name", "clustering", "suggested"], ...rows], "corrections");
 }
 
 if (data.naming) {
@@ -68,9 +95,7 @@ if (data.naming) {
   byId("corrections-clear").onclick = () => confirm("Undo all your corrections?") && rename([...corrections.keys()], "");
   // Another tab with this report has changed them.
   addEventListener("storage", () => {
-    corrections.clear();
-    for (const [unit, name] of remembered.read() ?? []) corrections.set(unit, name);
-    applyCorrections();
+    recallCorrections();
     for (const redraw of whenRenamed) redraw();
   });
   whenRenamed.push(drawCorrections);

@@ -1,7 +1,9 @@
 // What each group is called, under the reader's corrections.
 // A name belongs to a unit, which as a rule is a subtype: see `Naming` in analysis.py.
 const [unitLayer, clusterLayer, belowLayer, givenTypes] = ["unit", "cluster", "below", "type"].map((role) => layers.get(data.naming?.[role]));
-const corrections = new Map(); // from a unit's code to its new name
+// To a new name, from a unit's code, or from an old name for all cells that have it. The second is
+// needed where a unit's cells have several names, and the first overrides it.
+const corrections = new Map();
 const whenRenamed = []; // functions that redraw what shows names
 const DOMINANT = 0.9; // of a group's cells; with fewer under one name, it is called by two
 
@@ -20,7 +22,7 @@ function spareColour(place) {
 let makeups; // by layer: for each group, its [code in cellTypes, cells], largest first
 
 function applyCorrections() {
-  const nameOf = (unit, base) => corrections.get(unit) ?? baseLayer.names[base];
+  const nameOf = (unit, base) => corrections.get(unit) ?? corrections.get(baseLayer.names[base]) ?? baseLayer.names[base];
   const partNames = unitLayer.parts.map((unit, part) => nameOf(unit, baseLayer.parts[part]));
   const used = new Set(partNames);
   const names = [...new Set([...baseLayer.names, ...partNames])].filter((name) => used.has(name));
@@ -97,7 +99,10 @@ const flagsOf = (() => {
 
 // Corrections are remembered for these cells with these names, and for no other report.
 const remembered = data.naming && memory("localStorage", `scdha ${data.naming.mark} ${JSON.stringify([unitLayer.names, baseLayer.names, baseLayer.parts])}`);
-if (data.naming) {
-  for (const [unit, name] of remembered.read() ?? []) corrections.set(unit, name);
+
+function recallCorrections() {
+  corrections.clear();
+  for (const [key, name] of remembered.read() ?? []) corrections.set(key, name);
   applyCorrections();
 }
+if (data.naming) recallCorrections();
