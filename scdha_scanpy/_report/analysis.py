@@ -87,5 +87,6 @@ class Analysis:
 
     def listed(self, heading: str, listings: Iterable[object]) -> Column:
         """A table's column of genes, from texts such as "CD3E, Cd4"."""
-        lists = [text.split(", ") if isinstance(text, str) and text else [] for text in listings]
-        return Column(heading, "genes", [[self.genes.find(g) or g for g in one] for one in lists])
+        texts = (text.removesuffix(", …") if isinstance(text, str) else "" for text in listings)
+        lists = [[self.genes.find(g) or g for g in text.split(", ") if g] for text in texts]
+        return Column(heading, "genes", lists)

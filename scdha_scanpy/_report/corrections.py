@@ -12,7 +12,7 @@ def correction_data(analysis: Analysis) -> dict[str, Any] | None:
         return None
     parts = []
     if naming.type and (result := analysis.found.first(ANNOTATE)):
-        table = result.record.get("parts", result.record["clusters"])
+        table = result.record["parts"]
         parts = table[["cluster", "suggested", "type"]].astype(str).to_numpy().tolist()
     return {
         **vars(naming),

@@ -6,7 +6,7 @@ import scdha_scanpy as sd
 from benchmarks.report import planted_results
 
 from .conftest import LISTS
-from .pages import BLUE, RED, download, downloaded_table, find
+from .pages import BLUE, RED, csv_rows, download, downloaded_table, find
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -97,6 +97,10 @@ def test_renaming_a_type_spares_the_other_cells_of_a_subtype_that_it_shares(open
     rename(page, "B", "Plasma")
     assert names_on(page) == before.rename({"B": "Plasma"}).to_dict()
     assert names_from(adata, saved(page, tmp_path / "names.csv")) == names_on(page)
+    page = opened(adata)  # a second round keeps the first
+    rename(page, "NK", "Killer")
+    assert names_from(adata, saved(page, tmp_path / "next.csv")) == names_on(page)
+    assert {"Plasma", "Killer"} < set(names_on(page))
 
 
 def test_clusters_that_the_analysis_did_not_name_can_be_named(opened, tmp_path):

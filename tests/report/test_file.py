@@ -51,7 +51,16 @@ def test_the_cluster_table_has_sizes_confidence_and_markers(analysed, written):
 
 def test_names_come_with_their_evidence_and_the_markers_not_found(analysed, written):
     page = written(analysed)
-    row = tables(page)["names"].query("`Best fit` == 'B'").iloc[0]
+    rows = tables(page)["names"].set_index("Subtype")
+    row, truth = (
+        rows.loc["1.0"],
+        analysed.uns["dha_type"]["clusters"].set_index("cluster").loc["1.0"],
+    )
+    assert (row["Runner-up"], row["Score"]) == (
+        truth["runner_up"],
+        pytest.approx(truth["score"], 1e-3),
+    )
+    assert rows.loc["3.0", "Remark"]  # why it is Unknown
     assert set(row["For"]) == {"Gene4", "Gene5", "Gene6", "Gene7"}
     assert "not in the data: Absent" in words(sections(page)["names"])
 

@@ -35,9 +35,9 @@ def section(analysis: Analysis) -> Section:
             analysis.groups("Closest group", key, rows["closest"], soft=True),
             numbers("In that group", rows["share_closest"], "share", bar=False),
         ]
-        if len(results) > 1:
-            blocks.append(Text(f"By {title.lower() if title != key else key}", "heading"))
         options = {"top": TOP, "absent": "Not among any group's top markers"}
+        if result is not results[0]:
+            options["folded"] = f"Markers by {title if title == key else title.lower()}"
         blocks.append(Table(f"markers by {title}", columns, options))
     return Section("markers", "Marker genes", blocks)
 

@@ -8,6 +8,7 @@ from ..blocks import Block, Column, Piece, Section, Table, Text, numbers, texts
 from ..results import ANNOTATE
 
 _MISSING_SHOWN = 40
+_IF_ANY = ("Flags", "Best fit", "Remark", "Cell Ontology")  # columns that may be left out
 
 
 def section(analysis: Analysis) -> Section:
@@ -35,28 +36,35 @@ def _hint(result: Result) -> str:
 
 
 def _evidence(analysis: Analysis, result: Result) -> Table:
-    key, rows = str(result.params["groupby"]), result.record["clusters"]
+    """A row for each name within each group."""
+    key, clusters = str(result.params["groupby"]), result.record["clusters"]
+    rows = result.record["parts"] if "genes" in result.record["parts"] else clusters
     rows = rows[rows["cluster"].astype(str).isin(analysis.columns.labels(key).names)]
+    rows = rows.astype(dict.fromkeys(("cluster", "type", "best", "verdict", "reason"), str))
     groups = analysis.columns.numbers(key, rows["cluster"])
-    renamable = analysis.naming is not None and analysis.naming.type == result.key
-    flags = [[FLAG_WORDS[flag] for flag in row.split(", ") if flag] for row in rows["flags"]]
-    # Version 0.3.0 gave no reason but its verdict.
-    reasons = rows["reason"].astype(str).where(rows["reason"] != "", rows["verdict"].astype(str))
+    types = texts("Cell type", rows["type"])
+    if analysis.naming and analysis.naming.type == result.key:
+        shared = rows["cluster"].duplicated().any()
+        types = Column("Cell type", "type", groups, {"only": types.values} if shared else {})
+    flagged = dict(zip(clusters["cluster"].astype(str), clusters["flags"], strict=True))
+    flags = [[FLAG_WORDS[f] for f in flagged[name].split(", ") if f] for name in rows["cluster"]]
+    # Version 0.3.0 gave only a verdict. The reason for a plain name is in the other columns.
+    reasons = rows["reason"].where(rows["reason"] != "", rows["verdict"])
     columns = [
         Column(analysis.title(key), "name", groups),
-        Column("Cell type", "type", groups) if renamable else texts("Cell type", rows["type"]),
+        types,
         Column("Flags", "flags", flags),
-        texts("Best fit", rows["best"], "words"),
+        texts("Best fit", rows["best"].where(rows["best"] != rows["type"]), "words"),
         numbers("Score", rows["score"], decimals=2),
         analysis.listed("For", rows["genes"]),
         analysis.listed("Against", rows["against"]),
         analysis.listed("Lacking", rows["lacking"]),
         texts("Runner-up", rows["runner_up"], "words"),
         numbers("Its score", rows["runner_up_score"], decimals=2),
-        texts("Reason", reasons, "words", below=True),
+        texts("Remark", reasons.where(rows["verdict"] != "named"), "words", below=True),
         texts("Cell Ontology", rows["id"], hidden=True),
     ]
-    return Table("names", [c for c in columns if c.kind in ("name", "type") or any(c.values)])
+    return Table("names", [c for c in columns if c.heading not in _IF_ANY or any(c.values)])
 
 
 def _missing(result: Result) -> list[Text]:

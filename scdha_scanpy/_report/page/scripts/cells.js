@@ -1,4 +1,5 @@
 // The kinds of column in a table: how a value is shown (`node`), and saved (`csv`, `headings`).
+const TYPE_LINES = 3;
 const SIDE_COLOURS = ["#6b7785", "#d1620a"]; // of the reference condition and the other
 
 function percent(share, fine) {
@@ -12,10 +13,17 @@ function geneNode(id) {
   return element("button.gene", geneSymbols[gene], { onclick: () => goToGenes([gene]) });
 }
 
+/** Where "Type (3)" is too long for its place, the type is cut short and the number stays. */
+function labelNodes(group, text) {
+  const number = ` (${ownName(group)})`;
+  if (!text.endsWith(number) || number.length > 12) return [element("span", text)];
+  return [element("span", [text.slice(0, -number.length)]), element("span.fixed", number)];
+}
+
 /** A group's name, which picks it out on the map. `text` replaces its label. */
 function groupNode(given, text = label(given)) {
   const group = nowCalled(given);
-  const parts = [swatch(group.layer.colors[group.code]), element("span", text)];
+  const parts = [swatch(group.layer.colors[group.code]), labelNodes(group, text)];
   if (!data.map) return element("span.group", parts, { title: text });
   return element("button.group", parts, { title: text, onclick: () => goToLayer(group.layer, [group.code]) });
 }
@@ -27,10 +35,25 @@ function pencil(group) {
   return button;
 }
 
-function typeNode(group) {
-  const [name, types] = [typeName(group), typesIn(group)];
-  const changed = partsOf(group).some((part) => cellTypes.names[cellTypes.parts[part]] !== baseLayer.names[baseLayer.parts[part]]);
-  return [name && groupNode({ layer: cellTypes, code: types[0][0] }, name), pencil(group), changed && element("span.flag.yours", "corrected")];
+/** A line for each cell type in a group, or for those of the analyst's type at this `row` of `only`. */
+function typeNode(group, { only }, row) {
+  const own = partsOf(group);
+  const parts = only ? own.filter((part) => baseName(part) === only[row]) : own;
+  const cellsOf = (code) => sum(parts.filter((part) => cellTypes.parts[part] === code).map((part) => data.parts.sizes[part]));
+  const types = typesIn(group).map(([code]) => code).filter(cellsOf);
+  if (!typeName(group) || !types.length) return pencil(group);
+  const lines = types.slice(0, TYPE_LINES).map((code) => {
+    const share = cellsOf(code) / group.layer.counts[group.code];
+    const changed = parts.some((part) => cellTypes.parts[part] === code && baseName(part) !== cellTypes.names[code]);
+    const renamed = share < 1 ? { layer: cellTypes, code } : group;
+    return element("div", [groupNode({ layer: cellTypes, code }), share < 1 && element("span.aside.soft", percent(share)), pencil(renamed), changed && element("span.flag.yours", "corrected")]);
+  });
+  return [...lines, types.length > TYPE_LINES && element("span.aside.soft", `and ${types.length - TYPE_LINES} more`)];
+}
+
+function typeText(group, { only } = {}, row) {
+  const part = only && partsOf(group).find((part) => baseName(part) === only[row]);
+  return part === undefined ? typeName(group) : cellTypes.names[cellTypes.parts[part]];
 }
 
 function bar(parts) {
@@ -82,7 +105,7 @@ function dotNode({ share, mean, shade }, { numbers }) {
 
 /** A group is its number, the group itself, or the name of one that has no cells here. */
 const asGroup = (value) => (typeof value === "number" ? groups[value] : value);
-const ifGroup = (use, otherwise = String) => (value, column) => (typeof value === "string" ? otherwise(value) : use(asGroup(value), column));
+const ifGroup = (use, otherwise = String) => (value, ...more) => (typeof value === "string" ? otherwise(value) : use(asGroup(value), ...more));
 const plain = { node: String, text: String };
 const numeric = { style: "number", csv: (value) => (Number.isInteger(value) ? value : Number(value.toPrecision(4))), sorts: true };
 const isTyped = (column) => hasTypes() && column.values.some((value) => typeof value !== "string" && isNamable(asGroup(value)));
@@ -107,12 +130,12 @@ const KINDS = {
   genes: { style: "genes", node: (ids) => ids.map((id) => [geneNode(id), " "]).flat(), csv: (ids) => ids.map(symbolOf).join(", ") },
   flags: { style: "flags", node: (flags) => flags.map((flag) => [element("span.flag", flag), " "]).flat(), csv: (flags) => flags.join(", ") },
   name: { node: ifGroup((group) => groupNode(group, ownName(group))), text: ifGroup(ownName), csv: ifGroup(ownName) },
-  type: { style: "type", node: ifGroup(typeNode), text: ifGroup(typeName), csv: ifGroup(typeName) },
+  type: { style: "type", node: ifGroup(typeNode), text: ifGroup(typeText), csv: ifGroup(typeText) },
   group: {
-    node: ifGroup((group, { soft }) => (soft ? element("span.group.soft", element("span", label(group))) : groupNode(group))),
+    node: ifGroup((group, { soft }) => (soft ? element("span.group.soft", labelNodes(group, label(group)), { title: label(group) }) : groupNode(group))),
     text: ifGroup(label),
     headings: (column) => (isTyped(column) ? [column.heading, `${column.heading}: cell type`] : column.heading),
-    csv(value, column, headings) {
+    csv(value, column, row, headings) {
       const group = asGroup(value);
       const fields = typeof value === "string" ? [value, ""] : isNamable(group) ? [ownName(group), typeName(group)] : [label(group), ""];
       return fields.slice(0, headings.length);

@@ -10,6 +10,7 @@ const DOMINANT = 0.9; // of a group's cells; with fewer under one name, it is ca
 // Until it is renamed, a unit has the analyst's name, or else its cluster's number.
 const baseLayer = givenTypes ?? clusterLayer ?? unitLayer;
 const cellTypes = unitLayer && { key: "/types", title: "Cell type", named: true }; // the names as they are now
+const baseName = (part) => baseLayer.names[baseLayer.parts[part]];
 const hasTypes = () => Boolean(givenTypes) || corrections.size > 0;
 if (givenTypes) givenTypes.title = "Cell type, before corrections";
 
@@ -63,7 +64,7 @@ const canRename = ({ layer }) => [cellTypes, unitLayer, clusterLayer].includes(l
 function typeName(group) {
   const types = typesIn(group);
   const names = types.map(([code]) => cellTypes.names[code]);
-  if (!givenTypes && names.length === 1 && names[0] === baseLayer.names[baseLayer.parts[group.layer.parts.indexOf(group.code)]]) return "";
+  if (!givenTypes && names.length === 1 && names[0] === baseName(group.layer.parts.indexOf(group.code))) return "";
   if (types[0][1] >= DOMINANT * group.layer.counts[group.code]) return names[0];
   return names.slice(0, 2).join(" / ") + (names.length > 2 ? " / …" : "");
 }

@@ -8,7 +8,7 @@ function tableRows({ columns }) {
   const headings = columns.map((column) => [KINDS[column.kind].headings?.(column) ?? column.heading].flat());
   const rows = columns[0].values.map((_, row) => columns.flatMap((column, i) => {
     const [value, csv] = [column.values[row], KINDS[column.kind].csv];
-    return value === null ? headings[i].map(() => "") : csv ? csv(value, column, headings[i]) : value;
+    return value === null ? headings[i].map(() => "") : csv ? csv(value, column, row, headings[i]) : value;
   }));
   return [headings.flat(), ...rows];
 }
@@ -18,7 +18,7 @@ function searchRows({ columns }, rows, query) {
   const genes = columns.find((column) => column.kind === "gene");
   if (!genes) {
     const texts = columns.filter((column) => KINDS[column.kind].text && column.kind !== "words");
-    const textOf = (row) => texts.map((column) => KINDS[column.kind].text(column.values[row])).join("\n").toLowerCase();
+    const textOf = (row) => texts.map((column) => KINDS[column.kind].text(column.values[row], column, row)).join("\n").toLowerCase();
     return { found: rows.filter((row) => textOf(row).includes(query.trim().toLowerCase())), absent: [] };
   }
   // A gene's whole name finds that gene alone: CD4 does not find CD44. Anything else is a beginning.
@@ -105,7 +105,7 @@ function makeTable(host, table, kept) {
   function line(row) {
     const cells = shown.map((column, i) => {
       const [{ style, node }, value] = [KINDS[column.kind], column.values[row]];
-      return element(style ? `td.${style}` : "td", [value !== null && node(value, column), !i && opener(row)]);
+      return element(style ? `td.${style}` : "td", [value !== null && node(value, column, row), !i && opener(row)]);
     });
     const below = columns.filter((column) => column.below && column.values[row]).map((column) => column.values[row]);
     const main = element(parents?.[row] >= 0 ? "tr.subtype" : "tr", cells);
