@@ -1,15 +1,15 @@
-"""Joining batches one by one, each as far as the populations that it shares show it must move."""
+"""Joining batches, each as far as the populations that it shares show that it must move."""
 
-from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .anchors import find_anchors
+from ..neighbors.graph import unit_rows
+from .anchors import Anchors, find_anchors
 from .match import match
-from .shift import Shift, rows_by_batch
+from .shift import Shift, apply_shifts, rows_by_batch
 
-_TRIES = 2  # for each batch before it stays where it is: later batches may bring its partners
+_NEAR = 0.7  # radii: the longest shift of the first pass. Donors are nearer, protocols farther
 
 
 @dataclass(frozen=True)
@@ -18,35 +18,62 @@ class Alignment:
     matched: dict[int, float] = field(default_factory=dict)  # the share of cells with partners
 
 
+@dataclass(frozen=True)
+class _Joined:
+    shifts: dict[int, Shift]
+    groups: np.ndarray  # for each cell, the batch that stayed in place for it
+    paired: np.ndarray  # for each cell, whether it has partners
+
+
 def align_batches(
     points: np.ndarray, batches: np.ndarray, rng: np.random.Generator, first: int | None = None
 ) -> Alignment:
-    """Join each batch, largest first, to those before it. `points` are centred and shuffled.
+    """Move the batches onto `first`, by default the largest. `points` are centred and shuffled.
 
-    The first stays where it is. So does a batch that finds no partners, and others may join it.
+    Batches that are near each other are joined first, and then the groups that they form. So a
+    batch takes a short way where there is one, and a long way rests on a whole group's evidence.
     """
     rows = rows_by_batch(batches)
     if len(rows) < 2:
         return Alignment()
-    order = sorted(rows, key=lambda batch: (batch != first, -len(rows[batch])))
-    anchors = {batch: find_anchors(points[rows[batch]], rng) for batch in order}
-    target, radius, shifts = anchors[order[0]], _radius(points), {}
-    owners, paired = np.full(len(target.sizes), order[0]), np.zeros(len(target.sizes), bool)
-    waiting = deque((batch, 1) for batch in order[1:])
-    while waiting:
-        batch, tries = waiting.popleft()
-        own, found = anchors[batch], match(anchors[batch], target, radius)
-        if found is None and tries < _TRIES and waiting:
-            waiting.append((batch, tries + 1))
-            continue
-        matched = np.zeros(len(own.sizes), bool)
-        if found is not None:
+    radius = _radius(points)
+    near = _join(points, batches, first, radius, _NEAR * radius, rng)
+    shifts, paired = near.shifts, near.paired
+    if np.ptp(near.groups):
+        moved = apply_shifts(points.copy(), batches, shifts)
+        far = _join(moved, near.groups, first, radius, np.inf, rng)
+        paired = paired | far.paired
+        for batch, own in rows.items():
+            if then := far.shifts.get(int(near.groups[own[0]])):
+                shifts[batch] = replace(shifts[batch], then=then) if batch in shifts else then
+    return Alignment(shifts, {batch: float(paired[own].mean()) for batch, own in rows.items()})
+
+
+def _join(
+    points: np.ndarray,
+    batches: np.ndarray,
+    first: int | None,
+    radius: float,
+    farthest: float,
+    rng: np.random.Generator,
+) -> _Joined:
+    """Each batch, largest first, onto all those before it. With no match it starts a new group."""
+    rows, shifts, groups = rows_by_batch(batches), {}, batches.copy()
+    target: Anchors | None = None
+    homes = np.empty(len(points), np.intp)  # each cell's anchor in the target
+    paired, owners = np.empty(0, bool), np.empty(0, np.intp)  # for each of those anchors
+    for batch in sorted(rows, key=lambda batch: (batch != first, -len(rows[batch]))):
+        cells = points[rows[batch]]
+        own = find_anchors(cells, rng)
+        homes[rows[batch]] = len(paired) + (cells @ unit_rows(own.means).T).argmax(axis=1)
+        group, matched = batch, np.zeros(len(own.sizes), bool)
+        if target is not None and (found := match(own, target, radius, farthest)):
+            group = int(np.bincount(owners, target.sizes * found.partners).argmax())
             own, matched, paired = found.moved, found.matched, paired | found.partners
             shifts |= {batch: found.shift} if found.shift else {}
-        target += own
-        owners, paired = np.append(owners, [batch] * len(matched)), np.append(paired, matched)
-    shares = np.bincount(owners, target.sizes * paired) / np.bincount(owners, target.sizes).clip(1)
-    return Alignment(shifts, {batch: float(shares[batch]) for batch in rows})
+        target, groups[rows[batch]] = own if target is None else target + own, group
+        paired, owners = np.append(paired, matched), np.append(owners, [group] * len(matched))
+    return _Joined(shifts, groups, paired[homes])
 
 
 def align_onto(

@@ -119,7 +119,7 @@ def _moved_and_centred(inputs: Inputs, batches: np.ndarray) -> Inputs:
     middle = (balancing_weights(data) @ data).astype(np.float32)
     step = np.linalg.lstsq(inputs.basis.T, middle, rcond=None)[0]
     middle = step @ inputs.basis
-    shifts = {b: replace(s, origin=s.origin - middle) for b, s in inputs.shifts.items()}
+    shifts = {batch: shift.centred(middle) for batch, shift in inputs.shifts.items()}
     return replace(inputs, data=data - middle, centre=inputs.centre + step, shifts=shifts)
 
 

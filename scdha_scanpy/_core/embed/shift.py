@@ -16,18 +16,25 @@ class Shift:
     regions: np.ndarray  # directions from the origin
     offsets: np.ndarray
     axes: np.ndarray | None = None  # on which the regions are given, if not on all coordinates
+    then: "Shift | None" = None  # that of the batch's whole group, which comes next
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
         seen = points - self.origin if self.axes is None else (points - self.origin) @ self.axes
         return softmax(unit_rows(seen) @ self.regions.T / _SOFTNESS, axis=1)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
-        return points + self.memberships(points) @ self.offsets
+        moved = points + self.memberships(points) @ self.offsets
+        return self.then(moved) if self.then else moved
 
     def lifted(self, centre: np.ndarray, axes: np.ndarray) -> "Shift":
         """The shift of `points`, if this one is that of `(points - centre) @ axes`."""
-        origin = centre + axes @ self.origin
-        return replace(self, origin=origin, offsets=self.offsets @ axes.T, axes=axes)
+        origin, then = centre + axes @ self.origin, self.then and self.then.lifted(centre, axes)
+        return Shift(origin, self.regions, self.offsets @ axes.T, axes, then)
+
+    def centred(self, centre: np.ndarray) -> "Shift":
+        """The shift of `points - centre`, if this one is that of `points`."""
+        then = self.then and self.then.centred(centre)
+        return replace(self, origin=self.origin - centre, then=then)
 
 
 def rows_by_batch(batches: np.ndarray) -> dict[int, np.ndarray]:
