@@ -5,6 +5,7 @@ python -m benchmarks.flags types
 """
 
 import argparse
+from functools import cache
 
 import anndata as ad
 import numpy as np
@@ -19,14 +20,22 @@ from .common import SEEDS, load, report, sets_for
 
 TUNED = ("pbmc3k", "baron_human1", "darmanis")
 HELD_OUT = ("zheng_sorted", "baron_mouse", "lymph_node", "baron_human_quarter", "kang_ifnb")
+DRAWS = range(100, 108)  # other seeds than the rules were designed on
 KINDS = {
     "low depth": "damaged",
     "mitochondria": "damaged",
     "doublets": "doublets",
     **{name: name for name in ("cell_cycle", "stress", "interferon", "sex", "one_sample")},
 }
-_PARENT_CELLS = 40  # at least, in a type that an artefact is made from
+_PARENT_CELLS = 30  # at least, in a type that an artefact is made from
 _UNLIKE = 0.85  # types whose mean logs correlate more are one lineage, and their sums are too
+
+
+@cache
+def _counts(name: str) -> ad.AnnData:
+    adata = load(name)
+    adata.X = sparse.csr_matrix(adata.X)
+    return adata
 
 
 def _thinned(cells: np.ndarray, kept: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -75,8 +84,7 @@ def _unlike_pairs(adata: ad.AnnData, types: pd.Index) -> np.ndarray:
 
 def planted(name: str, seed: int) -> dict[str, float]:
     """Whether each kind of artefact, as one more group beside the labels, gets its flag."""
-    adata, rng, found = load(name), np.random.default_rng(seed), {}
-    adata.X = sparse.csr_matrix(adata.X)
+    adata, rng, found = _counts(name), np.random.default_rng(seed), {}
     labels = adata.obs["label"].astype(str).to_numpy()
     types = pd.Series(labels).value_counts().loc[lambda n: n >= _PARENT_CELLS].index
     pairs = _unlike_pairs(adata, types)
@@ -122,14 +130,14 @@ def types(name: str, seed: int) -> dict[str, int]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Measure the flags on clusters.")
     parser.add_argument("part", choices=["planted", "types"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--seeds", type=int, nargs="+")
     options = parser.parse_args()
     if options.part == "planted":
-        rows = {(n, s): planted(n, s) for n in TUNED + HELD_OUT for s in options.seeds}
+        rows = {(n, s): planted(n, s) for n in TUNED + HELD_OUT for s in options.seeds or DRAWS}
         table = pd.DataFrame.from_dict(rows, orient="index").groupby(level=0, sort=False).mean()
         report("Share of planted groups with the right flag", table, mean=True)
     else:
-        rows = {(n, s): types(n, s) for n in sets_for("cluster") for s in options.seeds}
+        rows = {(n, s): types(n, s) for n in sets_for("cluster") for s in options.seeds or SEEDS}
         table = pd.DataFrame.from_dict(rows, orient="index").groupby(level=0, sort=False).sum()
         table.loc["all"] = table.sum()
         report("Clusters that match a label, over the seeds", table)

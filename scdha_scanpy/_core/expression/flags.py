@@ -43,7 +43,7 @@ _OWN_GENES = 3  # switched on against every rival: as many make a type, however 
 _OWN_EFFECT = 0.5  # in SDs, for each of those
 _SHALLOW, _MITOCHONDRIAL_FOLD = 0.5, 2  # of the relative's genes, and times its mitochondrial share
 _MITOCHONDRIAL_RISE = 0.05  # of the RNA; a doubling of next to nothing is no sign of damage
-_PARENTS, _PARENT_GENES = 5, 30  # candidates for a doublet's two cells, and genes to know each by
+_PARENTS, _PARENT_GENES = 6, 30  # candidates for a doublet's two cells, and genes to know each by
 _EXCLUSIVE_FOLD, _FEWEST_EXCLUSIVE = 8, 10  # parents differ in at least so many genes, by so much
 # The log of the upper over the lower quartile of those genes' dilutions: this much, and by chance
 # this much more over the root of the group's size.
