@@ -69,8 +69,13 @@ def _completed(adata: AnnData, record: dict[str, Any]) -> dict[str, Any]:
     )
     params = {"types_key": "", "built_in": False, "tissue": [], "notes": [], **record["params"]}
     evidence = record["evidence"].assign(sign="+")
-    parts = clusters[["cluster", "suggested", "type", "n_cells"]]
-    return {**record, "clusters": clusters, "parts": parts, "evidence": evidence, "params": params}
+    return {
+        **record,
+        "clusters": clusters,
+        "parts": clusters.copy(),
+        "evidence": evidence,
+        "params": params,
+    }
 
 
 def suggest_names(stats: GroupStats, var: Any, groups: np.ndarray) -> np.ndarray:

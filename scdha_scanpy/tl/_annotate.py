@@ -91,9 +91,9 @@ def dha_annotate(
         Each cell's type, and its Cell Ontology ID where the lists give one.
     `uns["dha_type"]`
         The tables `clusters` (each group's name, the genes for and against it, the runner-up and
-        the flags), `types` (the same for the types that hold those groups), `parts` (the cells
-        with each name in each group), `scores`, `evidence` (each marker of the best two types)
-        and `missing` (your markers that were not found).
+        the flags), `types` and `parts` (the same for the groups' types, and for the cells with
+        each name in a group), `scores`, `evidence` (each marker of the best two types) and
+        `missing` (your markers that were not found).
 
     Examples
     --------
@@ -231,15 +231,7 @@ def _tables(explainer: Explainer, levels: Levels, flags: pd.DataFrame) -> dict[s
     tables = {"scores": explainer.all_scores(names), "evidence": explainer.evidence(clusters)}
     for name, table in tables.items():  # anndata cannot write an empty column of text
         tables[name] = table.astype("category") if table.empty else table
-    parts = {
-        "cluster": names[nesting.group_of],
-        "suggested": explainer.naming.names[nesting.parts],
-        "type": explainer.outcome.names,
-        "n_cells": explainer.naming.stats.sizes[nesting.parts],
-    }
-    tables["parts"] = (
-        pd.DataFrame(parts).groupby(list(parts)[:-1], as_index=False, sort=False).sum()
-    )
+    tables["parts"] = explainer.parts(clusters)
     if levels.types_key:
         holder = nesting.type_of[nesting.group_of]
         tables["types"] = explainer.summary(nesting.types, holder, levels.type_names, flags[:0])

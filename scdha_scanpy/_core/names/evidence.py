@@ -18,10 +18,13 @@ _CLEAR = 0.4  # in SDs among cells: a rise of this much counts by 1 - 1/e
 _GRADED = 0.2  # of a gene's mean log: a smaller rise, as in ribosomal genes, counts only in part
 _UNCONTRASTED = 0.8  # the weight of a gene that is on, where no group shows it off
 _LEADING_GENES = 4  # carry two thirds of a list's weight; in a long list, the root of its length
+# In a list of at least that many, one gene alone counts by this much, unless the parent's genes
+# are on. A second gene, or the parent's strength, lifts that in full from the level `_SECONDED`.
+_LONE, _SECONDED = 0.5, 0.4
 _CHANCE_SDS = 1.5  # above what a random list would score
 _BACKGROUND_GENES = 300  # all other genes together count as so many markers towards that chance
 _LEVEL_STEPS = (np.arange(10, dtype=np.float32) + 0.5) / 10
-_OBJECTION = 0.7  # of a score is lost if two genes that must be off are fully on
+_OBJECTION = 0.5  # of a score is lost if two genes that must be off are fully on
 _DECISIVE_GENES = 8  # on in a flat list's best group: with fewer, falling short of it says less
 
 
@@ -29,10 +32,15 @@ _DECISIVE_GENES = 8  # on in a flat list's best group: with fewer, falling short
 class Caution:
     chance: float  # the share of a random list's score that is taken off
     steepness: float  # the power of a group's agreement with the type's best group
+    lead: float  # of the best score: a runner-up within this makes a close call
+
+    @staticmethod
+    def of(tree: TypeTree) -> "Caution":
+        return _NESTED if tree.nested else _FLAT
 
 
 # Flat lists may lack a group's type, and have no broader name to give it. A tree has both.
-FLAT, NESTED = Caution(1.0, 4.5), Caution(0.5, 0.5)
+_FLAT, _NESTED = Caution(1.0, 4.5, 0.06), Caution(0.5, 0.5, 0.2)
 
 
 def gene_levels(stats: GroupStats, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,24 +83,31 @@ def list_scores(
     is their sum over that in the groups where they are highest. Columns of `levels` that are no
     marker stand for the rest of the genome.
     """
-    caution = NESTED if tree.nested else FLAT
+    caution = Caution.of(tree)
     listed = tree.count(tree.markers["on"].to_numpy())
     exceeding = _exceeding(levels, tree)[:, None, :]
-    strength, scores = np.zeros((2, len(levels), len(tree.names)), np.float32)
+    strength, agreeing, second = np.zeros((3, len(levels), len(tree.names)), np.float32)
     for kinds, columns in _by_length(tree.on):
         own, found = levels[:, columns], columns.shape[1]
         decay = 1 - 1 / np.sqrt(listed[kinds], dtype=np.float32).clip(_LEADING_GENES)
         chance = caution.chance * _chance(exceeding, decay[:, None], found)
         most = 1 - decay**found
-        beyond = (_weighted(own, decay[:, None]) - chance) / (most - chance).clip(0.05)
+        ranked = np.sort(own, axis=2)
+        beyond = (_weighted(ranked, decay[:, None]) - chance) / (most - chance).clip(0.05)
         # A whole list of one gene reaches 0.5, of three 0.76 and of ten 0.97.
         strength[:, kinds] = beyond.clip(0) * most / np.sqrt(1 - decay ** listed[kinds])
         total, tops = own.sum(axis=2), own[reference].max(axis=0).sum(axis=1)
         best = total[reference].max(axis=0)
         agreement = (total / np.sqrt(best * tops).clip(1e-6)).clip(max=1)
         decisive = 1 if tree.nested else (best / _DECISIVE_GENES).clip(max=1) ** 1.5
-        scores[:, kinds] = strength[:, kinds] * agreement ** (caution.steepness * decisive)
-    return strength, scores
+        agreeing[:, kinds] = agreement ** (caution.steepness * decisive)
+        second[:, kinds] = ranked[..., -2] if found > 1 else 0
+    second[:, listed < _LEADING_GENES] = 1
+    for parent in sorted(tree.children):
+        kinds = tree.children[parent]
+        support = np.maximum(second[:, kinds], strength[:, [parent]] if parent >= 0 else 0)
+        strength[:, kinds] *= _LONE + (1 - _LONE) * (support / _SECONDED).clip(max=1)
+    return strength, strength * agreeing
 
 
 def objections(levels: np.ndarray, tree: TypeTree) -> np.ndarray:
@@ -100,7 +115,9 @@ def objections(levels: np.ndarray, tree: TypeTree) -> np.ndarray:
     found = np.zeros((len(levels), len(tree.names)), np.float32)
     for kinds, columns in _by_length(tree.off):
         # Squared, since a gene that is faintly on may come from a few stray cells.
-        against = _weighted(levels[:, columns] ** 2, 0.5) / (1 - 0.5 ** min(columns.shape[1], 2))
+        against = _weighted(np.sort(levels[:, columns]) ** 2, 0.5) / (
+            1 - 0.5 ** min(columns.shape[1], 2)
+        )
         found[:, kinds] = _OBJECTION * against
     return found
 
@@ -113,10 +130,10 @@ def _by_length(lists: dict[int, np.ndarray]) -> Iterator[tuple[list[int], np.nda
     return ((kinds, np.array([lists[kind] for kind in kinds])) for kinds in alike.values())
 
 
-def _weighted(levels: np.ndarray, decay: np.ndarray | float) -> np.ndarray:
-    """The sum along the last axis, from the highest down, with weights (1 - decay) decay^i."""
-    weights = (1 - decay) * decay ** np.arange(levels.shape[-1], dtype=np.float32)[::-1]
-    return (np.sort(levels, axis=-1) * weights).sum(axis=-1)
+def _weighted(ranked: np.ndarray, decay: np.ndarray | float) -> np.ndarray:
+    """The sum of ascending levels, with the weights (1 - decay) decay^i from the highest down."""
+    weights = (1 - decay) * decay ** np.arange(ranked.shape[-1], dtype=np.float32)[::-1]
+    return (ranked * weights).sum(axis=-1)
 
 
 def _exceeding(levels: np.ndarray, tree: TypeTree) -> np.ndarray:

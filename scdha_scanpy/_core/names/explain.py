@@ -14,7 +14,7 @@ _ON, _OFF = 0.4, 0.15  # the levels from which a gene is called on, and up to wh
 _LISTED = 10  # names in a message, or in a cell of a table
 _NO_COLUMNS = np.zeros(0, np.intp)
 _REASONS = {
-    "named": "Has the genes of {best}: {genes}.",
+    "named": "Has the genes of {best} ({genes}).",
     "inherited": "Its own genes do not settle it, and they agree with its larger group's name.",
     "broader": "{best} and {runner_up} fit about equally, so it has the name that covers both.",
     "tie": "{best} and {runner_up} fit about equally.",
@@ -66,6 +66,22 @@ class Explainer:
             {"cluster": name, **self._line(row, parts[line], flagged.get(name, []))}
             for line, (row, name) in enumerate(zip(rows, names, strict=True))
         )
+
+    def parts(self, clusters: pd.DataFrame) -> pd.DataFrame:
+        """A line for the cells with each name in each group, with their largest part's evidence."""
+        naming, nesting, lines = self.naming, self.nesting, clusters.to_dict("records")
+        keys = zip(nesting.group_of, naming.names[nesting.parts], self.outcome.names, strict=True)
+        alike: dict[tuple[int, str, str], list[int]] = {}
+        for part, key in enumerate(keys):
+            alike.setdefault(key, []).append(part)
+        found = []
+        for (group, _, _), parts in alike.items():
+            line, rows = lines[group], nesting.parts[parts]
+            if (sizes := naming.stats.sizes[rows]).sum() < line["n_cells"]:
+                own = self._line(rows[sizes.argmax()], np.array(parts), [])
+                line = line | own | {"flags": line["flags"]}
+            found.append(line)
+        return pd.DataFrame(found)
 
     def _line(self, row: int, parts: np.ndarray, flags: list[Any]) -> dict[str, Any]:
         naming, tree, outcome = self.naming, self.tree, self.outcome

@@ -15,7 +15,7 @@ from .rule import Scores, descend, score_types
 from .tree import UNKNOWN, TypeTree
 
 _BACKGROUND = 1_000  # genes besides the markers, which show what a random list would score
-_PART_LEAD = 0.25  # of the best score: a part has few cells, and needs this to leave its group
+_PART_LEAD = 0.4  # of the best score: a part has few cells, and needs this to leave its group
 
 
 @dataclass(frozen=True)

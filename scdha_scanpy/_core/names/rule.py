@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..expression.gene_stats import GroupStats
-from .evidence import gene_levels, list_scores, objections
+from .evidence import Caution, gene_levels, list_scores, objections
 from .tissues import Habitats
 from .tree import TypeTree
 
-MIN_SCORE = 0.25
-LEAD = 0.06  # of the best score: a runner-up within this makes a close call
-_BROAD = 0.7  # the weight of a parent's own genes, which its neighbours often share
-_UNBACKED = 0.35  # of its score is left to a subtype whose parent's genes are all silent
+MIN_SCORE = 0.27
+_BROAD = 0.6  # the weight of a parent's own genes, which its neighbours often share
+_UNBACKED = 0.4  # of its score is left to a subtype whose parent's genes are all silent
 _BACKED = 0.6  # the strength of those genes from which it keeps all
 _AGREEING = 0.5  # the weight of the weaker of a parent and its best child, which back each other
-_INHERITED = 0.3  # of `min_score`: enough to keep the name of the larger group
+_INHERITED = 0.5  # of `min_score`: enough to keep the name of the larger group
 
 
 @dataclass(frozen=True)
@@ -86,13 +85,15 @@ def descend(
     tree: TypeTree,
     min_score: float,
     inherited: np.ndarray | None = None,
-    lead: float = LEAD,
+    lead: float = 0.0,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's type, or -1, and the verdict.
 
     A group follows its `inherited` type unless it lacks that type's genes, or another fits and
-    is ahead of it by `lead`.
+    is clearly ahead of it, and by at least `lead`.
     """
+    close = Caution.of(tree).lead
+    lead = max(lead, close)
     kinds, verdicts = np.full(len(scores), -1), np.full(len(scores), "no fit", dtype=object)
     for parent in sorted(tree.children):
         if not len(rows := np.flatnonzero(kinds == parent)):
@@ -102,7 +103,7 @@ def descend(
         best, ranked = own.argmax(axis=1), np.sort(own, axis=1)
         first, second = ranked[:, -1], ranked[:, -2] if len(children) > 1 else 0
         fits = first >= min_score
-        clear = fits & (second < (1 - LEAD) * first)
+        clear = fits & (second < (1 - close) * first)
         verdicts[rows[fits]] = "tie" if parent < 0 else "broader"
         kinds[rows[clear]], verdicts[rows[clear]] = children[best[clear]], "named"
         if inherited is not None:
