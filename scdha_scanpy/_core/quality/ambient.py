@@ -95,7 +95,9 @@ def empty_barcodes(counts: np.ndarray, read: Read, ambient: Ambient) -> np.ndarr
     excess = _SAME + _MARGIN * max(0.0, null.clip(max=np.quantile(null, _TRIMMED)).mean())
     for some in spans(len(doubtful), _BLOCK):
         block = read(doubtful[some])
-        limit = excess + noise / block.sum(axis=1).clip(1)
+        molecules = block.sum(axis=1).clip(1)
+        # With few molecules the null is skewed: a rare gene seen thrice is then a large distance.
+        limit = excess + noise / molecules * (1 + _LEAST_CELL / molecules)
         empty[doubtful[some]] = divergence(block, ambient.profile) <= limit
     return empty
 
