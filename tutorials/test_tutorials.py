@@ -28,10 +28,14 @@ def test_its_figures_are_in_the_manual(name):
 
 
 def test_the_blood_cells_are_named_and_the_report_is_linked():
+    shown = text("1_cell_types")
+    assert 19_900 <= int(re.search(r"empty +(\d+)", shown)[1]) <= 20_020
+    assert int(re.search(r"ok +(\d+)", shown)[1]) >= 2_400
     for name in ("T", "NK", "B", "Monocyte", "Dendritic", "Platelet"):
-        assert re.search(rf"\d +{name} +named", text("1_cell_types")), name
+        assert re.search(rf"\d +{name} +named", shown), name
     assert "pbmc3k.html" in (ROOT / "site" / "tutorials" / "1_cell_types.html").read_text("utf-8")
-    assert "CD8 T (" in (ROOT / "site" / "tutorials" / "pbmc3k.html").read_text("utf-8")
+    page = (ROOT / "site" / "tutorials" / "pbmc3k.html").read_text("utf-8")
+    assert all(name in page for name in ("CD8 T cell", "Classical monocyte"))
 
 
 def test_the_results_are_what_the_text_says():
