@@ -44,9 +44,11 @@ function typeNode(group, { only }, row) {
   if (!typeName(group) || !types.length) return pencil(group);
   const lines = types.slice(0, TYPE_LINES).map((code) => {
     const share = cellsOf(code) / group.layer.counts[group.code];
-    const changed = parts.some((part) => cellTypes.parts[part] === code && baseName(part) !== cellTypes.names[code]);
+    // The evidence beside it is for the old name, so that stays in sight.
+    const before = distinct(parts.filter((part) => cellTypes.parts[part] === code).map(baseName)).filter((name) => name !== cellTypes.names[code]);
+    const changed = givenTypes && before.length > 0;
     const renamed = share < 1 ? { layer: cellTypes, code } : group;
-    return element("div", [groupNode({ layer: cellTypes, code }), share < 1 && element("span.aside.soft", percent(share)), pencil(renamed), changed && element("span.flag.yours", "corrected")]);
+    return element("div", [groupNode({ layer: cellTypes, code }), share < 1 && element("span.aside.soft", percent(share)), pencil(renamed), changed && element("span.flag.yours", `was ${listing(before, 1)}`)]);
   });
   return [...lines, types.length > TYPE_LINES && element("span.aside.soft", `and ${types.length - TYPE_LINES} more`)];
 }

@@ -1,5 +1,4 @@
 // Renaming and merging groups, and saving that as a file for `dha_annotate(names=...)`.
-const distinct = (values) => [...new Set(values)];
 const unitParts = (code) => partsOf({ layer: unitLayer, code });
 const namesBefore = (key) => (typeof key === "string" ? [key] : distinct(unitParts(key).map(baseName)));
 let renamable; // the groups in the menu

@@ -32,6 +32,7 @@ async function inflate(text) {
 
 const unpack = async (text, Numbers) => new Numbers(await inflate(text));
 const range = (length) => Array.from({ length }, (_, i) => i);
+const distinct = (values) => [...new Set(values)];
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 }).format;
 const twoDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 }).format;

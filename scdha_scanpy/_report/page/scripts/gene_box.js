@@ -41,7 +41,7 @@ function explain(names) {
 async function followGeneBox(drawn) {
   clearTimeout(typing);
   const [names, request] = [typedNames(geneBox.value), ++lastRequest];
-  const genes = [...new Set(names.map(findGene).filter(isDetected))];
+  const genes = distinct(names.map(findGene).filter(isDetected));
   const lines = explain(names);
   if (genes.length > MAX_GENES) lines.push(element("p.note", `Only the first ${MAX_GENES} genes are shown.`));
   dotGenes = genes.slice(0, MAX_GENES);

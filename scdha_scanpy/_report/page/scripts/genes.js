@@ -27,7 +27,7 @@ const symbolOf = (id) => geneSymbols[geneById.get(id)] ?? id;
 /** The names in a typed or pasted list. A gene whose own name has a space can be typed alone. */
 function typedNames(text) {
   if (findGene(text.trim()) !== undefined) return [text.trim()];
-  return [...new Set(text.split(/[\s,;"'\[\]]+/).filter(Boolean))];
+  return distinct(text.split(/[\s,;"'\[\]]+/).filter(Boolean));
 }
 
 // Single cells

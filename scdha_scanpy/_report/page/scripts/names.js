@@ -26,7 +26,8 @@ function applyCorrections() {
   const nameOf = (unit, base) => corrections.get(unit) ?? corrections.get(baseLayer.names[base]) ?? baseLayer.names[base];
   const partNames = unitLayer.parts.map((unit, part) => nameOf(unit, baseLayer.parts[part]));
   const used = new Set(partNames);
-  const names = [...new Set([...baseLayer.names, ...partNames])].filter((name) => used.has(name));
+  const inOrder = range(partNames.length).sort((a, b) => baseLayer.parts[a] - baseLayer.parts[b]);
+  const names = distinct(inOrder.map((part) => partNames[part]));
   const codes = new Map(names.map((name, code) => [name, code]));
   const inherited = new Set(); // a group that is renamed whole keeps its colour
   const colors = names.map((name, code) => {

@@ -66,7 +66,7 @@ function makeTable(host, table, kept) {
 
   function fillMenus() {
     menus.forEach((column, i) => {
-      const options = [...new Set(column.values)].map((value) => new Option(KINDS[column.kind].text(value), value));
+      const options = distinct(column.values).map((value) => new Option(KINDS[column.kind].text(value), value));
       selects[i].replaceChildren(new Option(ranks && !i ? `Top ${table.top} of each` : `${column.heading}: all`, ""), ...options);
       selects[i].value = state.choices[i];
       if (selects[i].selectedIndex < 0) selects[i].value = state.choices[i] = "";

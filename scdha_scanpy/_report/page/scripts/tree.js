@@ -8,7 +8,7 @@ const leafGroups = (rows) => rows.map((row) => groups[tree.leaves[row]]).filter(
 
 function sideName(split, side, most = 4) {
   const named = tree.splits[split].within_type ? tree.leaves : tree.clusters;
-  return listing([...new Set(leafRows(split, side).map((row) => named[row]))].map(KINDS.group.text), most);
+  return listing(distinct(leafRows(split, side).map((row) => named[row])).map(KINDS.group.text), most);
 }
 
 /** Those that the analysis stored, or else the same worked out here. */
