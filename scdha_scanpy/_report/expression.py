@@ -24,7 +24,7 @@ from .results import CLASSIFY, EMBED, MARKERS, PROJECT, Results
 
 DEPTH, DETECTED = "/depth", "/detected"
 _DEPTH_COLUMNS = ("total_counts", "n_counts")  # where Scanpy's QC leaves the depth
-_MAX_VALUES = 20_000_000  # of single cells; a value takes over a byte, so more never fit the file
+_MAX_VALUES = 16_000_000  # of single cells; at 1.5 bytes or more each, no more fit the file
 _MAX_SUMS = 2**25  # parts times genes, at 12 bytes each
 
 
