@@ -1,9 +1,12 @@
 """Renaming and merging in Chromium, and the file that brings it back to Python."""
 
+import anndata as ad
 import pytest
+from planted import counts
 
 import scdha_scanpy as sd
 from benchmarks.report import planted_results
+from scdha_scanpy.cli import main
 
 from .conftest import LISTS
 from .pages import BLUE, RED, csv_rows, download, downloaded_table, find
@@ -85,6 +88,20 @@ def test_saved_corrections_give_python_the_pages_names_in_each_round(analysed, o
     assert set(names_on(page)) == {"T", "=Treg, é", "B", "Mast"}
     with pytest.raises(ValueError, match="another clustering"):
         names_from(planted_results(601, 4, 60), tmp_path / "second.csv")
+
+
+def test_the_command_takes_the_file_that_its_report_saves(browser, tmp_path, brief_training):
+    counts().write_h5ad(tmp_path / "in.h5ad")
+    command = ["cluster", str(tmp_path / "in.h5ad"), "--no-figures", "-o"]
+    assert not main([*command, str(tmp_path / "a.h5ad")])
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((tmp_path / "a_report.html").as_uri())
+        rename(page, "1", "Mast")
+        path = saved(page, tmp_path / "names.csv")
+    assert not main([*command, str(tmp_path / "b.h5ad"), "--names", str(path)])
+    obs = ad.read_h5ad(tmp_path / "b.h5ad").obs
+    assert list(obs["dha_type"] == "Mast") == list(obs["dha_cluster"] == "1")
 
 
 def test_renaming_a_type_spares_the_other_cells_of_a_subtype_that_it_shares(opened, tmp_path):

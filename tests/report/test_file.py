@@ -109,6 +109,36 @@ def test_a_type_that_the_reference_lacks_is_explained(written):
     assert row["Higher than in it"][0] in {f"Gene{i}" for i in range(30, 45)}
 
 
+def test_a_batch_that_found_no_partners_is_named(written, brief_training):
+    other = counts(seed=3)
+    other.X = other.X[:, ::-1]  # unrelated types
+    adata = ad.concat({"a": counts(), "b": counts(seed=1), "odd": other}, label="run")
+    sd.tl.dha_embed(adata, batch_key="run")
+    page, truth = written(adata), adata.uns["dha"]["batches"].set_index("batch")["matched"]
+    rows = tables(page)["batches"].set_index("Batch")
+    assert rows["Matched"].to_dict() == pytest.approx(truth.to_dict(), abs=1e-3)
+    assert rows["Remark"].to_dict() == {"odd": ["left alone"], "a": [], "b": []}
+    assert "odd" in words(page.split("</header>")[0])
+
+
+def test_quality_counts_the_barcodes_that_were_removed(written):
+    adata = counts()
+    adata.X = sparse.csr_matrix(adata.X.multiply(np.arange(180)[:, None] >= 7))
+    sd.pp.dha_quality(adata)
+    good = adata[adata.obs["dha_quality"] == "ok"].copy()
+    sd.tl.dha_markers(good, "label")
+    page = written(good)
+    row = tables(page)["quality by sample"].iloc[0]
+    assert list(row[["Barcodes", "Good cells", "Empty"]]) == [180, good.n_obs, 7]
+    assert f"failed the quality check: {180 - good.n_obs}" in words(sections(page)["input"])
+
+
+def test_notes_lose_their_advice_about_python(analysed, written):
+    note = "Left out 2 cells that pp.dha_quality called bad. See adata.uns['x']. They are few."
+    analysed.uns["dha_markers"]["params"]["notes"] = [note]
+    assert "that the quality check called bad. They are few." in words(written(analysed))
+
+
 def test_it_shows_what_there_is(analysed, written):
     del analysed.obsm["X_dha_2d"], analysed.uns["dha_markers"]
     page = written(analysed)

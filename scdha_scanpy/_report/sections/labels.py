@@ -41,4 +41,10 @@ def _unknown_types(analysis: Analysis, result: Result) -> list[Block]:
         analysis.listed("Higher than in it", rows["higher"]),
         analysis.listed("Lower than in it", rows["lower"]),
     ]
-    return [Text("Types that the reference lacks", "heading"), Table("unknown types", columns)]
+    blocks: list[Block] = [Text("Types that the reference lacks", "heading")]
+    if "suggestion" in rows:  # since version 0.4.0
+        columns.insert(2, texts("Suggested name", rows["suggestion"]))
+        blocks.append(
+            Text("Names are suggested by a built-in tree of cell types: check the genes.")
+        )
+    return [*blocks, Table("unknown types", columns)]

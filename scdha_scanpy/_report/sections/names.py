@@ -37,8 +37,7 @@ def _hint(result: Result) -> str:
 
 def _evidence(analysis: Analysis, result: Result) -> Table:
     """A row for each name within each group."""
-    key, clusters = str(result.params["groupby"]), result.record["clusters"]
-    rows = result.record["parts"] if "genes" in result.record["parts"] else clusters
+    key, rows = str(result.params["groupby"]), result.record["parts"]
     rows = rows[rows["cluster"].astype(str).isin(analysis.columns.labels(key).names)]
     rows = rows.astype(dict.fromkeys(("cluster", "type", "best", "verdict", "reason"), str))
     groups = analysis.columns.numbers(key, rows["cluster"])
@@ -46,8 +45,7 @@ def _evidence(analysis: Analysis, result: Result) -> Table:
     if analysis.naming and analysis.naming.type == result.key:
         shared = rows["cluster"].duplicated().any()
         types = Column("Cell type", "type", groups, {"only": types.values} if shared else {})
-    flagged = dict(zip(clusters["cluster"].astype(str), clusters["flags"], strict=True))
-    flags = [[FLAG_WORDS[f] for f in flagged[name].split(", ") if f] for name in rows["cluster"]]
+    flags = [[FLAG_WORDS[flag] for flag in row.split(", ") if flag] for row in rows["flags"]]
     # Version 0.3.0 gave only a verdict. The reason for a plain name is in the other columns.
     reasons = rows["reason"].where(rows["reason"] != "", rows["verdict"])
     columns = [
