@@ -7,7 +7,12 @@ from .blocks import Text
 from .results import COMPARE, EMBED, PSEUDOTIME, QUALITY, TRENDS, Results
 
 _BESIDE_RESULTS = (COMPARE, PSEUDOTIME, TRENDS)  # the others' notes stand at the top of the page
-_TOOL_WORDS = {QUALITY: "the quality check", EMBED: "the embedding"}
+_IN_WORDS = {
+    f"`?{QUALITY}`?": "the quality check",
+    f"`?{EMBED}`?": "the embedding",
+    r"\badata\.(raw\.X|X|layers\[[^]]*\])": "the matrix",
+    "`uns`": "the file",
+}
 _SENTENCE_END = re.compile(r"(?<=[.!?]) (?=[A-Z`])")
 _CODE = re.compile(r"`|\badata\b|\b(uns|obs|obsm)\[|\b(pp|tl|pl)\.\w|\w=\S|(^| )--\w")
 
@@ -15,8 +20,8 @@ _CODE = re.compile(r"`|\badata\b|\b(uns|obs|obsm)\[|\b(pp|tl|pl)\.\w|\w=\S|(^| )
 def for_reader(note: object) -> str:
     """A note states a fact, and may go on to say what to call. Only the fact stays."""
     text = str(note)
-    for tool, words in _TOOL_WORDS.items():
-        text = re.sub(f"`?{re.escape(tool)}`?", words, text)
+    for code, words in _IN_WORDS.items():
+        text = re.sub(code, words, text)
     fact, *rest = _SENTENCE_END.split(text)
     return " ".join([fact.replace("`", ""), *(more for more in rest if not _CODE.search(more))])
 

@@ -85,7 +85,9 @@ def opened(browser, tmp_path):
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("request", lambda sent: sent.url.startswith(address) or faults.append(sent.url))
         page.goto(address)
-        page.wait_for_selector(".table-foot" if scripts else "table", state="attached")
+        page.wait_for_selector(
+            ".table-foot, canvas[data-shown]" if scripts else "table", state="attached"
+        )
         return page
 
     yield open_report

@@ -5,7 +5,7 @@ import numpy as np
 from ..._results.tool import Result
 from ..analysis import Analysis
 from ..blocks import Block, Column, Section, Table, Text, numbers, texts
-from ..results import EMBED, QUALITY
+from ..results import EMBED, PROJECT, QUALITY
 
 _SHORT = {"first": 12}  # rows, until the reader asks for every sample
 
@@ -71,7 +71,7 @@ def _flags(analysis: Analysis) -> list[Block]:
 
 
 def _batches(analysis: Analysis) -> list[Block]:
-    embedding = analysis.found.first(EMBED)
+    embedding = analysis.found.first(EMBED) or analysis.found.first(PROJECT)
     rows = embedding.record.get("batches") if embedding else None
     if rows is None or len(rows) < 2:
         return []
@@ -85,7 +85,7 @@ def _batches(analysis: Analysis) -> list[Block]:
         columns.append(Column("Remark", "flags", alone))
     hint = (
         "Batches are brought together through cells that have close partners in another batch. "
-        "“Matched” is the share of a batch's cells that found some. A batch with none was left "
+        "“Matched” is the share of a batch's cells that found some. A batch at 0% was left "
         "alone: its cells stand apart on the map, for technical or for biological reasons."
     )
     return [Text("Batches", "heading"), Text(hint), Table("batches", columns, _SHORT)]
