@@ -116,7 +116,7 @@ def dha_pseudotime(
     times, codes = np.full(adata.n_obs, np.nan, np.float32), np.full(adata.n_obs, -1)
     chances = np.full((adata.n_obs, len(fates)), np.nan, np.float32)
     times[rows], codes[rows], chances[rows] = found.times, found.codes, found.fates
-    notes = _notes(found, np.array(fates), branches)
+    notes = _notes(found, np.array(fates), branches, searched=given is None)
     for note in notes:
         notice(note)
 
@@ -153,8 +153,8 @@ def dha_pseudotime(
     )
 
 
-def _notes(found: Lineages, fates: np.ndarray, branches: np.ndarray) -> list[str]:
-    """What the cells do not show."""
+def _notes(found: Lineages, fates: np.ndarray, branches: np.ndarray, searched: bool) -> list[str]:
+    """What the cells do not show. The end states were `searched` for, or else given."""
     notes = []
     if len(apart := fates[~found.connected]):
         notes.append(
@@ -169,6 +169,11 @@ def _notes(found: Lineages, fates: np.ndarray, branches: np.ndarray) -> list[str
         )
     if len(uncertain := branches[found.support < 1]):
         notes.append(f"Not every repeat finds these branches: {', '.join(uncertain)}.")
+    if searched and found.most_ends > found.connected.sum():
+        notes.append(
+            f"A fork may be missing: a repeat finds {found.most_ends} end states, not "
+            f"{found.connected.sum()}. If you know them, name them as terminals."
+        )
     if count := (found.codes < 0).sum():
         notes.append(f"{count:,} cell(s) lead to none of the terminals, and have no branch.")
     return notes

@@ -127,6 +127,15 @@ def test_a_fork_that_one_member_lacks_is_uncertain():
     assert list(trace(points, 4, is_root - 1, None, np.arange(450), 0).support) == [1, 0.75, 0.75]
 
 
+def test_a_fork_that_only_one_member_has_is_not_lost_in_silence():
+    adata = fork(450)
+    whole, is_root = adata.obsm["X_shape"], adata.obs_names == "c0"
+    folded = np.column_stack([whole[:, 0], whole[:, 1] + whole[:, 2], whole[:, 3:], 0 * is_root])
+    points = np.hstack([whole / 100, folded, folded, folded]).astype(np.float32)
+    found = trace(points, 4, is_root - 1, None, np.arange(450), 0)
+    assert (len(found.ends), found.most_ends) == (1, 2)
+
+
 @pytest.mark.parametrize("by_cell", [False, True])
 def test_terminals_are_taken_as_given_and_other_lineages_left_out(by_cell):
     adata = planted([-1, 0, 0, 0], 0, n=600)

@@ -9,7 +9,7 @@ from .walk import LEAST_NEIGHBORS, count_neighbors
 
 # A stage of a time series is small beside the whole data, and only a few neighbourhoods wide.
 _STAGE_SPREAD = 2 / 3  # of all cells' spread, at most: under half of their variance
-_STAGE_WIDTH = 3  # radii of a neighbourhood, at most
+_STAGE_WIDTH = 2  # its spread in radii of a neighbourhood, at most; a round cloud has about 1
 
 
 def find_pieces(points: np.ndarray, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

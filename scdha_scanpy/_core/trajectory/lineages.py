@@ -31,6 +31,7 @@ class Lineages:
     gaps: np.ndarray  # whether it leads across a gap with no cells
     support: np.ndarray  # the share of the repeats that find it
     connected: np.ndarray  # for each end state, whether a lineage leads there from the root
+    most_ends: int  # the most connected end states that any repeat finds
 
 
 def trace(
@@ -86,7 +87,7 @@ def _follow(
         ends = search(points, times, is_root, ~stray)
     else:
         ends = named_ends(forward_walk(points, times, is_root), terminals)
-    repeats = search_again(members, times, is_root, ~stray, seed) if len(ends) > 1 else []
+    repeats = search_again(members, times, is_root, ~stray, seed)
     if terminals is None:
         ends = agreed_ends(ends, repeats, walk)
     forks = len(ends) > 1 or terminals is not None
@@ -115,8 +116,9 @@ def _follow(
         tree,
         np.array([0, *starts], float),
         _gaps(piece, walk.start, latest, tree.parents),
-        np.mean(votes, axis=0) if votes else np.ones(1),
+        np.mean(votes, axis=0),
         np.ones(len(ends), bool),
+        max(map(len, repeats)),
     )
 
 
@@ -149,6 +151,7 @@ def _with_unconnected(found: Lineages, points: np.ndarray, piece: np.ndarray) ->
         np.r_[found.gaps, each],
         np.r_[found.support, each],
         np.r_[found.connected, ~each],
+        found.most_ends,
     )
 
 
