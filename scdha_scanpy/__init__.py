@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from . import get, pl, pp, tl
     from ._report import report
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["CELL_TYPES", "get", "pl", "pp", "report", "tl"]
 
 
