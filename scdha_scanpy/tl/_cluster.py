@@ -27,8 +27,10 @@ from .._results.embedding import (
 )
 from .._results.hashes import row_tags
 from .._results.provenance import claim, fingerprint, results
+from .._results.reopen import embedded_alone, reopen
 
 MAX_CLUSTERS = 2_000
+_REFIT_CELLS = 50  # fewer cannot train a model, and are split by the tree of all cells
 
 
 def dha_cluster(
@@ -45,6 +47,9 @@ def dha_cluster(
 ) -> AnnData | None:
     """Group the cells into types, and into subtypes nested in them, with nothing to tune.
 
+    Each part that :func:`dha_embed` gave a model of its own is cut at its own scale. Subtypes with
+    no marker gene are merged, if the matrix that was embedded is still there.
+
     Parameters
     ----------
     adata
@@ -56,9 +61,10 @@ def dha_cluster(
         `"spectral"` is the paper's consensus, and the default after `preset="paper"`.
         `"leiden"` is Leiden at a fixed low resolution. Those two find no subtypes.
     restrict_to
-        `(column, categories)`: split only those cells, by the subtypes of the same tree. As in
-        `sc.tl.leiden`, they are named like `"2,0"`, the others keep their names, and `key_added`
-        defaults to `"dha_cluster_R"`.
+        `(column, categories)`: embed those cells alone, on their own genes, and split them into
+        the subtypes found there. With no matrix, they get the subtypes of the tree of all cells.
+        As in `sc.tl.leiden`, they are named like `"2,0"`, the others keep their names, and
+        `key_added` defaults to `"dha_cluster_R"`. `obsm` is not changed.
     use_rep
         Entry of `obsm` to read, such as `"X_pca"`.
     device, rng, copy
@@ -96,33 +102,37 @@ def dha_cluster(
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)
     rows = restricted_rows(adata, restrict_to)
-    points, members = embedding.points[rows], embedding.n_members
+    order = shuffled(adata.obs_names.to_numpy(), seed)
+    own_order = shuffled(adata.obs_names.to_numpy()[rows], seed) if restricted else order
     preset = embedding.record.get("params", {}).get("preset", "default")
-    method = settings_for(preset, len(points)).clustering if method is None else method
+    settings = settings_for(preset, len(own_order))
+    method = settings.clustering if method is None else method
     one_of("method", method, core.METHODS)
-    n_clusters = _check_count(n_clusters, len(points))
+    n_clusters = _check_count(n_clusters, len(own_order))
 
-    names, (homes, parents) = adata.obs_names.to_numpy(), embedding.parts()
-    order = shuffled(names, seed)
     with one_thread():
-        if restricted or method != "hierarchy":  # one tree, over the models that the cells are in
+        expression = reopen(adata, embedding) if method == "hierarchy" else None
+        cells, refitted = expression.cells if expression else None, False
+        if restricted and expression and settings.components and len(own_order) >= _REFIT_CELLS:
+            cells, embedding = embedded_alone(expression, rows, own_order, settings, seed, device)
+            order, refitted = own_order, True
+        points, members, (homes, parents) = embedding.points, embedding.n_members, embedding.parts()
+        nests = method == "hierarchy" and refitted == restricted
+        if nests:
+            blocks = nested.blocks_of(points, members, homes, parents, order)
+        else:  # one tree, over the models that the cells are in
             blocks = [nested.Block(order[np.isin(homes, homes[rows])[order]], None)]
-        else:
-            blocks = nested.blocks_of(embedding.points, members, homes, parents, order)
-        tags = row_tags(embedding.points)
-        inputs = fingerprint(tags, *(b.rows for b in blocks), [members, seed], grow.recipe())
-        grown = _stored(adata, inputs) or nested.grow_each(
-            embedding.points, blocks, members, seed, device
+        inputs = fingerprint(
+            row_tags(points), *(b.rows for b in blocks), [members, seed], grow.recipe()
         )
-        if restricted or method != "hierarchy":
-            order = shuffled(names[rows], seed) if restricted else order
-            found, evidence = _one_level(
-                points, members, grown[0], method, n_clusters, order, restricted, seed, device
-            )
-            tree = None
-        else:
-            found, tree = nested.cut_all(points, blocks, grown, n_clusters, seed)
+        grown = _stored(adata, inputs) or nested.grow_each(points, blocks, members, seed, device)
+        if nests:
+            found, tree = nested.cut_all(points, blocks, grown, n_clusters, seed, cells)
+            found = nested.flattened(found) if restricted and n_clusters is None else found
             evidence = _evidence(nested.strengths(grown))
+        else:
+            how = method, n_clusters, own_order, restricted, seed, device
+            (found, evidence), tree = _one_level(points[rows], members, grown[0], *how), None
     k = int(found.types.max()) + 1
     info(f"Found {k} clusters, with {len(found.parents)} subtypes.")
 
@@ -131,6 +141,7 @@ def dha_cluster(
     confidence[rows] = found.confidence
     obs = {key: column, _keys.confidence(key): confidence}
     params = {"n_clusters": k, "automatic": n_clusters is None, "method": method, "rng": seed}
+    params |= {"n_models": len(blocks), "embedded_alone": refitted, "markers": cells is not None}
     record = {
         "inputs": inputs,
         "params": {**params, "use_rep": use_rep, "restrict_to": restriction_params(restrict_to)},

@@ -15,11 +15,12 @@ from .._input.droplets import refuse_empty_droplets
 from .._input.fields import Mask, Seed, as_seed, read_uns
 from .._input.source import Source, refuse_flat
 from .._results import keys as _keys
+from .._results.batches import with_batch_table
 from .._results.layer import ShownLayer
 from .._results.provenance import claim
+from .._results.reopen import ALLOWED
 from .._results.selection import (
     Selection,
-    allowed_genes,
     inputs_digest,
     open_for_fit,
     select,
@@ -56,8 +57,9 @@ def dha_embed(
     adata
         Cells by genes: counts, TPM, RPKM or log-normalised values.
     batch_key
-        Column of `obs`, or several, with each cell's batch, donor or protocol, whose effect is
-        removed.
+        Column of `obs`, or several, with each cell's batch, donor or protocol. Each batch is
+        moved only as far as the populations that it shares with the others show it must; one that
+        shares fewer than two stays where it is, and is named.
     preset
         `"default"`, or `"paper"` for the published settings, which are far slower.
     layer
@@ -95,6 +97,8 @@ def dha_embed(
     `uns["dha"]`
         `params`, `losses` and the `model`, which :func:`dha_project` applies to new cells; and
         `kept_cells`, a sample of expression that :func:`dha_classify` uses on the saved route.
+        `params["n_parts"]` counts the parts with a model of their own. With `batch_key`, the table
+        `batches` has each batch's `n_cells` and the share of them that are `matched` with partners.
 
     Examples
     --------
@@ -137,11 +141,10 @@ def dha_embed(
         latent, flat = encode_all(source.matrix, work, shown.add if keep else None)
         refuse_flat(adata, np.flatnonzero(flat))
         members, parts = len(model.encoder.mean_bias), []
+        allowed, count = _choice(source, selection, mask_var)
         if settings.components:  # the paper has one model for all cells
-            allowed = allowed_genes(adata, source, mask_var)
-            count = settings.genes if mask_var is None else len(allowed)
-            recipe = Recipe(settings, allowed, count, seed, device)
             order = partial(shuffled, adata.obs_names.to_numpy(), seed)
+            recipe = Recipe(settings, allowed, count, seed, device)
             parts = descend(cells, latent, members, order, recipe)
     record = {
         "params": {**source.params, **params, "n_members": members, "n_parts": len(parts)},
@@ -149,13 +152,23 @@ def dha_embed(
         "model": pack(model, parts, source, selection.genes),
         kept_cells.KEY: kept_cells.pack_cells(*kept(), latent),
     }
+    if len(allowed) < len(source.cells.read.columns):
+        record[ALLOWED] = allowed
     return target.write(
-        record,
+        with_batch_table(record, source, model.matched),
         obsm={latent_key: latent},
         var=selection.var(adata, key_added),
         layers={key_added: shown.matrix()} if keep else {},
         uns={filter_key: selection.record} if selection.record else {},
     )
+
+
+def _choice(source: Source, selection: Selection, mask_var: Mask) -> tuple[np.ndarray, int]:
+    """The genes that a part may choose from, and how many it keeps: as the whole could, and did."""
+    if mask_var is not None:
+        return selection.genes, len(selection.genes)
+    allowed = selection.record.get("allowed", np.arange(len(source.cells.read.columns)))
+    return allowed, int(selection.record["params"]["n_top_genes"])
 
 
 def _genes(

@@ -101,6 +101,20 @@ class Tree:
         return np.unique(highest, return_inverse=True)[1]
 
 
+def separations(leaves: Leaves, rule: Rule) -> np.ndarray:
+    """Of each pair of leaves."""
+    return _separation(leaves, leaves.edges.sum(axis=1) + 1e-9, rule, slice(None))
+
+
+def _separation(leaves: Leaves, volumes: np.ndarray, rule: Rule, some: int | slice) -> np.ndarray:
+    """Of `some` leaves from all. `volumes` are the sums of their edges."""
+    sizes, shares = leaves.sizes, leaves.shares
+    crossing = leaves.edges[some] / np.minimum(volumes, volumes[some, None])
+    rare = np.minimum(shares, shares[some, None]) < _RARE
+    floor = rule.floor / np.where(rare, np.minimum(sizes, sizes[some, None]) ** 2, 1)
+    return leaves.distances[some] / (sizes * sizes[some, None]) / (crossing + floor) ** rule.power
+
+
 def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> Tree:
     """Merge the two least separated groups until one is left.
 
@@ -108,20 +122,13 @@ def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> 
     too many would set off the rest. `jitter` multiplies the separation of each pair of leaves, and
     of the groups that they start.
     """
-    sizes, distances, edges = leaves.sizes.copy(), leaves.distances.copy(), leaves.edges.copy()
-    count, shares, volumes = len(sizes), leaves.shares.copy(), edges.sum(axis=1) + 1e-9
+    leaves = Leaves(*(table.copy() for table in vars(leaves).values()))
+    sizes, distances, edges, shares = vars(leaves).values()
+    count, volumes = len(sizes), edges.sum(axis=1) + 1e-9
     factors = np.ones((count, count)) if jitter is None else jitter
     closed = np.zeros(count)  # infinite for groups that have been merged away
-
-    def separation(i: int) -> np.ndarray:
-        smaller, crossing = np.minimum(sizes, sizes[i]), edges[i] / np.minimum(volumes, volumes[i])
-        floor = rule.floor / np.where(np.minimum(shares, shares[i]) < _RARE, smaller**2, 1)
-        found = distances[i] / (sizes * sizes[i]) / (crossing + floor) ** rule.power
-        found = found * factors[i] + closed
-        found[i] = np.inf
-        return found
-
-    table, nodes = np.array([separation(i) for i in range(count)]), np.arange(count)
+    table, nodes = separations(leaves, rule) * factors, np.arange(count)
+    np.fill_diagonal(table, np.inf)
     merges = np.empty((count - 1, 5))
     for step in range(count - 1):
         i, j = divmod(int(table.argmin()), count)
@@ -131,5 +138,6 @@ def build_tree(leaves: Leaves, rule: Rule, jitter: np.ndarray | None = None) -> 
             part[i] += part[j]
         nodes[i], closed[j] = count + step, np.inf
         table[j] = table[:, j] = np.inf
-        table[i] = table[:, i] = separation(i)
+        table[i] = table[:, i] = _separation(leaves, volumes, rule, i) * factors[i] + closed
+        table[i, i] = np.inf
     return Tree(merges[:, :2].astype(np.intp), *merges[:, 2:].T.copy())

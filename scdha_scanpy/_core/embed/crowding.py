@@ -26,14 +26,17 @@ from ..expression.gene_stats import (
 from ..expression.markers import VARIANCE_FLOOR, Moments, contrast, others
 from ..expression.normalize import take_columns
 from ..neighbors.graph import indicator, leiden, unit_rows
-from .tissues import crowded_tissues, island_profiles
+from .tissues import find_tissues, foreign, island_profiles
 
 FEWEST_CELLS = 100  # of a part; fewer cannot train a model
 _LEAST_LANDMARKS, _CELLS_PER_LANDMARK = 1_000, 8
 _ISLAND = 0.01  # the largest share of its edges that an island sends to another group
-_TIGHT, _POINT = 0.55, 0.3  # a group's spread over that of all cells
+_SEALED = 0.0025  # the same for a tissue, which shares no continuum with another
+_MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
+_TIGHT, _POINT = 0.55, 0.25  # a group's spread over that of all cells
 _DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are types and not slices
 _LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
+_GLANCE_CELLS = 300
 _FEWEST_IN_TYPE = 10
 _SWITCHED_GENES, _SWITCH = 5, 1.5  # their mean contrast in SDs; donors and states stay under it
 
@@ -70,7 +73,8 @@ def find_parts(
 ) -> tuple[Mixture, list[Candidate]]:
     """`latents` are those of the sample of `cells`, which stands for `n_cells`."""
     count = int(np.clip(n_cells // _CELLS_PER_LANDMARK, _LEAST_LANDMARKS, LANDMARKS))
-    leaves, router, _ = survey(latents, n_members, np.arange(len(latents)), seed, device, count)
+    seen = latents if n_cells > 2 * len(latents) else latents[:count]  # else none is very rare
+    leaves, router, _ = survey(seen, n_members, np.arange(len(seen)), seed, device, count)
     islands = _islands(leaves.edges)
     if not islands.any():
         return router, []
@@ -82,8 +86,14 @@ def find_parts(
         return Candidate(group, latents[group[homes]].mean(axis=0), certain)
 
     profiles = island_profiles(cells, islands[homes[:count]], islands.max() + 1)
-    tissues = crowded_tissues(profiles, np.bincount(islands, totals))[:, islands]
-    tissues = tissues[tissues @ totals >= FEWEST_CELLS]
+    members = find_tissues(profiles)
+    tissues = members[:, islands]
+    sizes = tissues @ totals
+    # Tissues get their own models only if one of them is beyond doubt: unlike the largest, sealed
+    # off from the rest, and more than a single type.
+    clear = foreign(profiles.merged(members)) & (_leak(leaves.edges, tissues) < _SEALED)
+    crowded = (clear & (sizes >= 2 * FEWEST_CELLS) & (scatter.spread(tissues) > _POINT)).any()
+    tissues = tissues[crowded & (sizes >= FEWEST_CELLS) & (sizes <= _MOST_CELLS * n_cells)]
     found, taken = [candidate(group, True) for group in tissues], tissues.any(axis=0)
     for group in _tight_groups(leaves, scatter):
         if group @ totals < FEWEST_CELLS or (group & taken).any():
@@ -91,7 +101,11 @@ def find_parts(
         rows = np.flatnonzero(group[homes])
         if len(rows) < FEWEST_CELLS:
             found.append(candidate(group, False))
-        elif holds_types(cells, rows, seed, device):
+            continue
+        # A model with any room for a group's types shows their gaps, which is quicker to check.
+        blind = scatter.spread(group[None])[0] < _POINT
+        gaps = blind or _islands_among(latents[rows[:_GLANCE_CELLS]], seed, device).any()
+        if gaps and holds_types(cells, rows, seed, device):
             found.append(candidate(group, True))
     return router, found
 
@@ -102,6 +116,18 @@ def _islands(edges: np.ndarray) -> np.ndarray:
     return connected_components(edges > _ISLAND * np.minimum.outer(volumes, volumes))[1]
 
 
+def _leak(edges: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The share of its edges that each of `groups` by leaves sends to other leaves."""
+    return 1 - (groups @ edges * groups).sum(axis=1) / (groups @ edges.sum(axis=1) + 1e-9)
+
+
+def _islands_among(points: np.ndarray, seed: int, device: str) -> np.ndarray:
+    """Each point's island."""
+    graph = connect(points, device)
+    join = indicator(communities := leiden(graph, 1.0, seed))
+    return _islands((join @ graph @ join.T).toarray())[communities]
+
+
 def _tight_groups(leaves: Leaves, scatter: _Scatter) -> list[np.ndarray]:
     """The largest branches of the tree that are islands, and to which the model gives little room.
 
@@ -109,9 +135,8 @@ def _tight_groups(leaves: Leaves, scatter: _Scatter) -> list[np.ndarray]:
     """
     tree = build_tree(leaves, Rule())
     held = tree.below[:, : tree.n_leaves].astype(np.float32)
-    volumes = held @ leaves.edges.sum(axis=1) + 1e-9
-    closed = (held @ leaves.edges * held).sum(axis=1) / volumes > 1 - _ISLAND
-    distinct = held @ leaves.edges.diagonal() / volumes > _DISTINCT
+    closed = _leak(leaves.edges, held) < _ISLAND
+    distinct = held @ leaves.edges.diagonal() > _DISTINCT * held @ leaves.edges.sum(axis=1)
     tight = closed & (scatter.spread(held) < np.where(distinct, _TIGHT, _POINT))
     return list(held[tight & (tree.below[tight].sum(axis=0) == 1)] > 0)
 
@@ -127,9 +152,8 @@ def holds_types(cells: Cells, rows: np.ndarray, seed: int, device: str) -> bool:
     values = take_columns(values, genes)
     data = values.toarray() - stats.centres[:, genes][batches]
     scaled = data / np.sqrt(stats.variance[genes] + VARIANCE_FLOOR)
-    graph = connect(unit_rows(scaled @ principal_axes(scaled, _LOOK_COMPONENTS)[0]), device)
-    join = indicator(communities := leiden(graph, 1.0, seed))
-    groups = _islands((join @ graph @ join.T).toarray())[communities]
+    points = unit_rows(scaled @ principal_axes(scaled, _LOOK_COMPONENTS)[0])
+    groups = _islands_among(points, seed, device)
     found = add_up([block_sums(values, groups, groups.max() + 1)])
     effects = np.sort(contrast(Moments.of(found), Moments.of(others(found))), axis=1)
     large = np.minimum(found.sizes, len(rows) - found.sizes) >= _FEWEST_IN_TYPE

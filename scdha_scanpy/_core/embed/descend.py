@@ -12,12 +12,13 @@ from ..cluster.assign import Mixture
 from ..compute.gather import read_together
 from ..compute.runtime import parallel
 from ..compute.sampling import stratified
+from ..compute.subset import Subset
 from ..expression.cells import Cells, Reader
 from ..expression.selection import select_genes
 from ..expression.units import median_depth
 from ..neighbors.landmarks import choose_landmarks
 from .crowding import FEWEST_CELLS, Candidate, find_parts, holds_types
-from .model import Model, fit_inputs, fit_model
+from .model import Encode, Model, encode_all, fit_inputs, fit_model
 from .parts import Part, Place
 from .settings import Settings
 
@@ -39,7 +40,7 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class _Fitted:
     genes: np.ndarray
     depth: float  # over that of the whole
     model: Model
@@ -58,7 +59,7 @@ class _Plan:
     rows: np.ndarray
 
 
-def fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Fitted:
+def _fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> _Fitted:
     """Genes and a model for the sample of `cells`, as if the matrix had no others."""
     scaling, settings, depth = cells.read.scaling, recipe.settings, 1.0
     if scaling.depth and np.ptp(cells.batches[cells.index]) == 0:  # batches keep their common depth
@@ -73,12 +74,33 @@ def fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> Fitted:
     inputs = fit_inputs(values, batches, scores.weight[best], settings, rng)
     model, _ = fit_model(inputs, settings, rng, recipe.device)
     model = replace(model, landmarks=model.landmarks[:_KEPT_LANDMARKS].copy())
-    return Fitted(
+    return _Fitted(
         genes, depth, model, cells, model.encoder(torch.from_numpy(inputs.data).to(recipe.device))
     )
 
 
-def sample_of(rows: np.ndarray, batches: np.ndarray, latent: np.ndarray) -> np.ndarray:
+def embed_alone(
+    cells: Cells, rows: np.ndarray, order: np.ndarray, recipe: Recipe
+) -> tuple[Cells, np.ndarray, list[Part]]:
+    """The ascending `rows` as if they were all: their cells, their latents, and their parts.
+
+    `order` is their random order.
+    """
+    matrix, batches = Subset(cells.matrix, rows), cells.batches[rows]
+    index = stratified(order, batches, recipe.settings.pool)
+    alone = Cells(matrix, cells.read, batches, index, matrix.rows(index))
+    own = _fit_alone(alone, recipe, np.random.default_rng([recipe.seed, 4]))
+    if len(index) == len(rows):
+        latent = own.latents[np.argsort(index)]
+    else:
+        latent, _ = encode_all(
+            matrix, Encode(own.model, own.cells.read, own.genes, batches, recipe.device)
+        )
+    members = len(own.model.encoder.mean_bias)
+    return own.cells, latent, descend(own.cells, latent, members, lambda: order, recipe)
+
+
+def _sample_of(rows: np.ndarray, batches: np.ndarray, latent: np.ndarray) -> np.ndarray:
     """Up to `_POOL` of the shuffled `rows`. Remote cells, often rare, are favoured among many."""
     if len(rows) <= 4 * _POOL:
         return stratified(rows, batches, _POOL)
@@ -151,7 +173,7 @@ def _each_sample(
     cells: Cells,
     latent: np.ndarray,
 ) -> Iterator[_Result]:
-    samples = [sample_of(plan.rows, cells.batches, latent) for plan in plans]
+    samples = [_sample_of(plan.rows, cells.batches, latent) for plan in plans]
     for turn in read_together(cells.matrix, samples, "Embedding parts"):
         tasks = [(plans[i], replace(cells, index=samples[i], sample=block)) for i, block in turn]
         yield from parallel(work, tasks)
@@ -162,7 +184,7 @@ def _fit_part(recipe: Recipe, look_inside: bool, task: tuple[_Plan, Cells]) -> _
     everyone = np.arange(len(cells.index))
     if not (plan.candidate.certain or holds_types(cells, everyone, recipe.seed, recipe.device)):
         return None
-    own = fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]))
+    own = _fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]))
     leaves = plan.candidate.leaves
     part = Part(plan.parent, plan.router, leaves, own.genes, own.depth, own.model, plan.place)
     inside = len(plan.rows) * look_inside

@@ -16,9 +16,7 @@ _SHARED_GENES = 300  # of those, the ones that both groups detect most often; at
 _DEPTH = 2_000  # molecules of those genes, to which a profile is scaled before its log
 # Two groups are two tissues if they pass both. The lineages of one tissue seldom do.
 _DRIFT, _UNLIKE = 0.47, 0.2
-# One model serves until a tissue of this many cells is this unlike the largest.
-_TISSUE_CELLS, _FOREIGN = 200, 0.33
-_MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
+_FOREIGN = 0.33  # myeloid and lymphoid blood cells reach 0.31
 
 
 def island_profiles(cells: Cells, islands: np.ndarray, count: int) -> GroupStats:
@@ -29,17 +27,18 @@ def island_profiles(cells: Cells, islands: np.ndarray, count: int) -> GroupStats
     return stats.genes(columns[top_genes(stats.detected.sum(axis=0)[columns], _COMMON_GENES)])
 
 
-def crowded_tissues(profiles: GroupStats, totals: np.ndarray) -> np.ndarray:
-    """Tissues by islands, for those that need their own model. `totals` are the islands' cells."""
+def find_tissues(profiles: GroupStats) -> np.ndarray:
+    """Tissues by islands: true where one holds the other."""
     sizes = profiles.sizes + 1e-3
     apart = np.minimum(drift(profiles) / _DRIFT, unlikeness(profiles) / _UNLIKE)
     islands = Leaves(sizes, apart * np.outer(sizes, sizes), np.diag(sizes), sizes)
     tree = build_tree(islands, Rule(power=0))  # average linkage over cells
-    tissues = indicator(tree.cut(tree.heights > 1)).toarray() > 0
-    cells = tissues @ totals
-    foreign = unlikeness(profiles.merged(tissues))[cells.argmax()] > _FOREIGN
-    crowded = (foreign & (cells >= _TISSUE_CELLS)).any()
-    return tissues[crowded & (cells <= _MOST_CELLS * cells.sum())]
+    return indicator(tree.cut(tree.heights > 1)).toarray() > 0
+
+
+def foreign(tissues: GroupStats) -> np.ndarray:
+    """Which tissues are so unlike the largest that one model cannot serve both."""
+    return unlikeness(tissues)[tissues.sizes.argmax()] > _FOREIGN
 
 
 def unlikeness(profiles: GroupStats) -> np.ndarray:

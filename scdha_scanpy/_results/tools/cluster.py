@@ -8,31 +8,45 @@ from .words import among, space
 
 _METHODS = {
     "hierarchy": "by merging small Leiden communities of their neighbour graph into a tree",
-    "spectral": "by the consensus of a spectral clustering of each latent space",
+    "spectral": "by the paper's consensus of a spectral clustering of each latent space",
     "leiden": "by Leiden clustering of their neighbour graph",
 }
+_FITTED_MAPS = ("0.2.0", "0.3.0")  # the versions whose default map was not drawn by forces
 
 
 def _clustering(adata: AnnData, result: Result) -> str:
     params, record = result.params, result.record
-    how = _METHODS.get(params["method"], f"by the method {params['method']}")
+    method, count = params["method"], int(params["n_clusters"])
+    how, where = _METHODS.get(method, f"by the method {method}"), space(params)
     part, own_tree = among(params), "provenance" not in record  # as 0.2.0 built
-    if part and params["method"] == "hierarchy" and not own_tree:
+    if params.get("embedded_alone"):
+        where = "an embedding of those cells alone, on their own genes,"
+    elif part and method == "hierarchy" and not own_tree:
         how = "by cutting a tree of small Leiden communities of all cells"
     cells = f"The cells of {part}" if part else "Cells"
-    count = "found from the data" if params["automatic"] else "set by the analyst"
-    subtypes = len(record.get("tree", {}).get("subtypes", ()))
-    finer = subtypes > params["n_clusters"] and not part
-    return (
-        f"{cells} were grouped in {space(params)} {how}; the number of clusters, "
-        f"{params['n_clusters']}, was {count}."
-    ) + f" A lower cut of the tree gave {subtypes} subtypes." * finer
+    chosen = "found from the data" if params["automatic"] else "set by the analyst"
+    sentences = [
+        f"{cells} were grouped in {where} {how}; the number of clusters, {count}, was {chosen}."
+    ]
+    if method != "spectral":
+        sentences.append("This replaces the paper's consensus of spectral clusterings.")
+    if params.get("n_models", 1) > 1:
+        sentences.append("Each part of the data with a model of its own had a tree of its own.")
+    if method == "hierarchy" and not (params["automatic"] or part or own_tree or "tree" in record):
+        sentences.append("The tree had too few groups, so the largest were halved by k-means.")
+    if (subtypes := len(record.get("tree", {}).get("subtypes", ()))) > count and not part:
+        merged = ", after those with no marker gene were merged" * bool(params.get("markers"))
+        sentences.append(f"A lower cut of the tree gave {subtypes} subtypes{merged}.")
+    return " ".join(sentences)
 
 
 def _layout(adata: AnnData, result: Result) -> str:
-    return (
-        f"The map lays {space(result.params)} out in two dimensions, keeping neighbours together."
-    )
+    how = " by forces along its neighbour graph, in place of the paper's loss"
+    if result.params.get("preset") == "paper":
+        how = " with the paper's loss"
+    elif result.version in _FITTED_MAPS:
+        how = ", keeping neighbours together"
+    return f"The map lays {space(result.params)} out in two dimensions{how}."
 
 
 NEIGHBORS = Tool(

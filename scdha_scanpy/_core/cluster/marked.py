@@ -1,0 +1,98 @@
+"""Keeping only the subtypes that have a marker gene. The others join their nearest sibling."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from ..compute.gather import read_together
+from ..compute.runtime import parallel
+from ..expression.cells import Cells
+from ..expression.gene_stats import GroupStats, add_up, block_sums, log_values
+from ..expression.markers import Moments, contrast, marker_scores, others, top_columns
+from ..neighbors.graph import indicator
+from .grow import Hierarchy
+from .hierarchy import separations
+from .partition import Partition, numbered
+
+_LEAST_SCORE = 0.5  # of the best marker, as `dha_markers` scores it: half an SD above its rivals
+_JUDGED_CELLS, _RIVAL_CELLS = 300, 50  # read of a subtype with siblings, and of any other
+_LEAST_SHARE = 0.15  # of a subtype's cells; a rarer gene cannot score enough
+_CANDIDATES = 15  # genes of each subtype, against all other cells and against its siblings
+
+
+def keep_marked(
+    cells: Cells,
+    rows: Sequence[np.ndarray],
+    orders: Sequence[np.ndarray],
+    grown: Sequence[Hierarchy],
+    found: Sequence[Partition],
+) -> list[Partition]:
+    """Each of `found`, whose cells are these `rows` of the matrix, in these random `orders`."""
+    kept = list(found)
+    judged = [i for i, one in enumerate(found) if len(one.parents) > one.parents.max() + 1]
+    samples = {i: _sample(found[i], orders[i]) for i in judged}
+
+    def judge(task: tuple[int, sparse.csr_array]) -> None:
+        i, block = judged[task[0]], log_values(task[1], cells.read.scaling)
+        stats = add_up([block_sums(block, found[i].subtypes[samples[i]], len(found[i].parents))])
+        kept[i] = merge_unmarked(found[i], grown[i], stats.genes(cells.read.columns))
+
+    for turn in read_together(cells.matrix, [rows[i][samples[i]] for i in judged], "Finding genes"):
+        list(parallel(judge, turn))
+    return kept
+
+
+def _sample(found: Partition, order: np.ndarray) -> np.ndarray:
+    most = np.where(np.bincount(found.parents)[found.parents] > 1, _JUDGED_CELLS, _RIVAL_CELLS)
+    subtypes = found.subtypes[order]
+    return np.concatenate([order[subtypes == one][:count] for one, count in enumerate(most)])
+
+
+def merge_unmarked(found: Partition, hierarchy: Hierarchy, stats: GroupStats) -> Partition:
+    """`stats` are the logs of a sample of each subtype. The weakest of each type merges first.
+
+    A score must clear the bar by one more standard error, since it is the best of many genes, in
+    the very counts that drew the border.
+    """
+    assert found.leaf_subtypes is not None
+    stats = stats.genes(
+        np.flatnonzero((stats.share > _LEAST_SHARE).any(0) | (stats.sums < 0).any(0))
+    )
+    if not stats.sums.size:
+        return found
+    stats, sampled = stats.genes(_candidates(stats, found.parents)), stats.sizes
+    sizes, groups = np.bincount(found.subtypes), np.arange(len(found.parents))
+    weights = (sizes / sampled).astype(np.float32)[:, None]
+    stats = GroupStats(
+        sizes, stats.detected * weights, stats.sums * weights, stats.squares * weights
+    )
+    leaves = hierarchy.leaves.joined(found.leaf_subtypes)
+    while groups.max() > found.parents.max():
+        members = indicator(groups)
+        parents = found.parents[np.unique(groups, return_index=True)[1]]
+        siblings = (parents[:, None] == parents) & ~np.eye(len(parents), dtype=bool)
+        scores = marker_scores(stats.merged(members))[0].max(axis=1) - (members @ sampled) ** -0.5
+        weak = [i for i in np.argsort(scores) if scores[i] < _LEAST_SCORE and siblings[i].any()]
+        if not weak:
+            break
+        apart = np.where(siblings, separations(leaves.joined(groups), hierarchy.rule), np.inf)
+        targets = np.arange(len(parents))
+        weakest = np.array(weak)[np.unique(parents[weak], return_index=True)[1]]
+        targets[weakest] = apart[weakest].argmin(axis=1)
+        groups = np.unique(targets[groups], return_inverse=True)[1]
+    merged = numbered(found.types, groups[found.subtypes], found.confidence, found.agreement)
+    renamed = np.full(len(groups) + 1, -1)  # the last is for leaves with no cell
+    renamed[found.subtypes] = merged.subtypes
+    return replace(merged, leaf_subtypes=renamed[found.leaf_subtypes])
+
+
+def _candidates(stats: GroupStats, parents: np.ndarray) -> np.ndarray:
+    """The genes that could be the best marker of a subtype with siblings."""
+    siblings = (parents[:, None] == parents) & ~np.eye(len(parents), dtype=bool)
+    judged = siblings.any(axis=1)
+    own = Moments.of(stats)[judged]
+    rivals = Moments.of(others(stats))[judged], Moments.of(stats.merged(siblings[judged]))
+    far, near = (contrast(own, rival) for rival in rivals)
+    return np.unique([top_columns(one, _CANDIDATES) for one in (far, near, np.minimum(far, near))])

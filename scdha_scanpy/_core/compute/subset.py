@@ -1,0 +1,40 @@
+"""Some rows of a matrix, as a matrix of their own that holds no copy."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .rows import Rows
+
+Work = Callable[[sparse.csr_array, slice], Any]
+
+
+@dataclass
+class Subset:
+    whole: Rows
+    kept: np.ndarray  # ascending
+
+    def __post_init__(self) -> None:
+        self.shape = len(self.kept), self.whole.shape[1]
+
+    def rows(self, index: np.ndarray) -> sparse.csr_array:
+        return self.whole.rows(self.kept[index])
+
+    def map(self, work: Work, label: str | None = None) -> Iterator[tuple[slice, Any]]:
+        found = self.whole.map(partial(_on_kept, work, self.kept), label)
+        return (pair for _, pair in found if pair is not None)
+
+    def stack(self, work: Work, label: str | None = None) -> np.ndarray:
+        found = sorted(self.map(work, label), key=lambda pair: pair[0].start)
+        return np.concatenate([result for _, result in found])
+
+
+def _on_kept(
+    work: Work, kept: np.ndarray, block: sparse.csr_array, rows: slice
+) -> tuple[slice, Any] | None:
+    own = slice(*np.searchsorted(kept, [rows.start, rows.stop]).tolist())
+    return (own, work(block[kept[own] - rows.start], own)) if own.stop > own.start else None
