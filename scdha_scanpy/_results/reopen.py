@@ -6,21 +6,21 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from .._core.cluster.marked import Evidence
 from .._core.compute.runtime import info
 from .._core.embed.settings import Settings
-from .._core.expression.cells import Cells, Reader
+from .._core.expression.cells import Reader
 from .._input.batches import recorded_batch_keys
 from .._input.source import open_source
-from .embedding import Embedding, count_members
+from .embedding import Embedding, count_members, stored_parts
 
 ALLOWED = "allowed_genes"  # in the embedding's record, if the user limited the choice
-_UNIT_SAMPLE = 200  # cells; enough to tell the unit and the median depth
+_UNIT_SAMPLE = 100  # cells; enough to tell the unit and the median depth
 _LEAST_GENES = 0.5  # of the model's; a matrix with fewer is not the one that it was fitted on
 
 
 @dataclass(frozen=True)
-class Expression:
-    cells: Cells
+class Expression(Evidence):
     allowed: np.ndarray  # the genes that a model may choose from
 
 
@@ -46,16 +46,18 @@ def reopen(adata: AnnData, embedding: Embedding) -> Expression | None:
         info(f"Clustering without the genes: {error}")
         return None
     cells, genes = source.cells, pd.Index(source.genes)
-    if (
-        genes.isin(model["genes"]).sum() < _LEAST_GENES * len(model["genes"])
-        or not cells.sample.nnz
-    ):
+    known = np.concatenate(
+        [model["positions"], *(part["positions"] for part in stored_parts(model))]
+    )
+    known = model["all_genes"][np.unique(known)]
+    used = np.flatnonzero(genes.isin(known))
+    if len(used) < _LEAST_GENES * len(known) or not cells.sample.nnz:
         return None
     allowed = np.arange(len(genes))
     if ALLOWED in record:
         allowed = np.flatnonzero(genes.isin(model["all_genes"][record[ALLOWED]]))
     read = Reader(replace(cells.read.scaling, minmax=False), cells.read.columns)
-    return Expression(replace(cells, read=read), allowed)
+    return Expression(replace(cells, read=read), used, allowed)
 
 
 def embedded_alone(
@@ -65,13 +67,16 @@ def embedded_alone(
     settings: Settings,
     seed: int,
     device: str,
-) -> tuple[Cells, Embedding]:
+) -> tuple[Evidence, Embedding]:
     """Only these `rows`, in the random `order`, with an embedding that is kept nowhere."""
     from .._core.embed.descend import Recipe, embed_alone
 
     cells = expression.cells
     recipe = Recipe(settings, expression.allowed, settings.genes, seed, device)
-    cells, latent, parts = embed_alone(cells, np.arange(len(cells.batches))[rows], order, recipe)
+    cells, genes, latent, parts = embed_alone(
+        cells, np.arange(len(cells.batches))[rows], order, recipe
+    )
     places = [{"parent": part.parent, "anchor": part.place.anchor} for part in parts]
     record = {"model": {"parts": {str(number): one for number, one in enumerate(places, 1)}}}
-    return cells, Embedding(latent, count_members(latent), record)
+    genes = np.unique(np.concatenate([genes, *(part.genes for part in parts)]))
+    return Evidence(cells, genes), Embedding(latent, count_members(latent), record)

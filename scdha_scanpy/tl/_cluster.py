@@ -6,6 +6,7 @@ from anndata import AnnData
 
 from .._core.cluster import grow, nested
 from .._core.cluster import labels as core
+from .._core.cluster.marked import Evidence
 from .._core.cluster.partition import Partition, partition, split_strengths
 from .._core.compute.runtime import info, one_thread, pick_device
 from .._core.embed.settings import settings_for
@@ -112,9 +113,10 @@ def dha_cluster(
 
     with one_thread():
         expression = reopen(adata, embedding) if method == "hierarchy" else None
-        cells, refitted = expression.cells if expression else None, False
+        genes: Evidence | None = expression
+        refitted = False
         if restricted and expression and settings.components and len(own_order) >= _REFIT_CELLS:
-            cells, embedding = embedded_alone(expression, rows, own_order, settings, seed, device)
+            genes, embedding = embedded_alone(expression, rows, own_order, settings, seed, device)
             order, refitted = own_order, True
         points, members, (homes, parents) = embedding.points, embedding.n_members, embedding.parts()
         nests = method == "hierarchy" and refitted == restricted
@@ -127,7 +129,7 @@ def dha_cluster(
         )
         grown = _stored(adata, inputs) or nested.grow_each(points, blocks, members, seed, device)
         if nests:
-            found, tree = nested.cut_all(points, blocks, grown, n_clusters, seed, cells)
+            found, tree = nested.cut_all(points, blocks, grown, n_clusters, seed, genes)
             found = nested.flattened(found) if restricted and n_clusters is None else found
             evidence = _evidence(nested.strengths(grown))
         else:
@@ -141,7 +143,7 @@ def dha_cluster(
     confidence[rows] = found.confidence
     obs = {key: column, _keys.confidence(key): confidence}
     params = {"n_clusters": k, "automatic": n_clusters is None, "method": method, "rng": seed}
-    params |= {"n_models": len(blocks), "embedded_alone": refitted, "markers": cells is not None}
+    params |= {"n_models": len(blocks), "embedded_alone": refitted, "markers": genes is not None}
     record = {
         "inputs": inputs,
         "params": {**params, "use_rep": use_rep, "restrict_to": restriction_params(restrict_to)},

@@ -1,7 +1,7 @@
 """Keeping only the subtypes that have a marker gene. The others join their nearest sibling."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -9,7 +9,7 @@ from scipy import sparse
 from ..compute.gather import read_together
 from ..compute.runtime import parallel
 from ..expression.cells import Cells
-from ..expression.gene_stats import GroupStats, add_up, block_sums, log_values
+from ..expression.gene_stats import GroupStats, add_up, block_sums
 from ..expression.markers import Moments, contrast, marker_scores, others, top_columns
 from ..neighbors.graph import indicator
 from .grow import Hierarchy
@@ -17,27 +17,32 @@ from .hierarchy import separations
 from .partition import Partition, numbered
 
 _LEAST_SCORE = 0.5  # of the best marker, as `dha_markers` scores it: half an SD above its rivals
-_JUDGED_CELLS, _RIVAL_CELLS = 300, 50  # read of a subtype with siblings, and of any other
-_LEAST_SHARE = 0.15  # of a subtype's cells; a rarer gene cannot score enough
+_JUDGED_CELLS, _RIVAL_CELLS = 300, 40  # read of a subtype with siblings, and of any other
 _CANDIDATES = 15  # genes of each subtype, against all other cells and against its siblings
 
 
+@dataclass(frozen=True)
+class Evidence:
+    cells: Cells
+    genes: np.ndarray  # those of the models, which hold the best markers of what they part
+
+
 def keep_marked(
-    cells: Cells,
+    evidence: Evidence,
     rows: Sequence[np.ndarray],
     orders: Sequence[np.ndarray],
     grown: Sequence[Hierarchy],
     found: Sequence[Partition],
 ) -> list[Partition]:
     """Each of `found`, whose cells are these `rows` of the matrix, in these random `orders`."""
-    kept = list(found)
+    kept, cells = list(found), evidence.cells
     judged = [i for i, one in enumerate(found) if len(one.parents) > one.parents.max() + 1]
     samples = {i: _sample(found[i], orders[i]) for i in judged}
 
     def judge(task: tuple[int, sparse.csr_array]) -> None:
-        i, block = judged[task[0]], log_values(task[1], cells.read.scaling)
+        i, block = judged[task[0]], cells.read(task[1], evidence.genes)[0]
         stats = add_up([block_sums(block, found[i].subtypes[samples[i]], len(found[i].parents))])
-        kept[i] = merge_unmarked(found[i], grown[i], stats.genes(cells.read.columns))
+        kept[i] = merge_unmarked(found[i], grown[i], stats)
 
     for turn in read_together(cells.matrix, [rows[i][samples[i]] for i in judged], "Finding genes"):
         list(parallel(judge, turn))
@@ -57,11 +62,6 @@ def merge_unmarked(found: Partition, hierarchy: Hierarchy, stats: GroupStats) ->
     the very counts that drew the border.
     """
     assert found.leaf_subtypes is not None
-    stats = stats.genes(
-        np.flatnonzero((stats.share > _LEAST_SHARE).any(0) | (stats.sums < 0).any(0))
-    )
-    if not stats.sums.size:
-        return found
     stats, sampled = stats.genes(_candidates(stats, found.parents)), stats.sizes
     sizes, groups = np.bincount(found.subtypes), np.arange(len(found.parents))
     weights = (sizes / sampled).astype(np.float32)[:, None]

@@ -9,12 +9,11 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist, squareform
 
 from ..compute.runtime import parallel, spans
-from ..expression.cells import Cells
 from ..neighbors.graph import indicator
 from . import grow
 from .hierarchy import Rule
 from .labels import by_size, halve_until
-from .marked import keep_marked
+from .marked import Evidence, keep_marked
 from .partition import Partition, numbered, partition, split_strengths, subtype_tree
 
 _TOLERANCE = 2e-5  # of float32 products of unit vectors
@@ -98,11 +97,11 @@ def cut_all(
     grown: Sequence[grow.Hierarchy],
     k: int | None,
     seed: int,
-    cells: Cells | None,
+    genes: Evidence | None,
 ) -> tuple[Partition, dict[str, Any] | None]:
     """Types and subtypes of all cells, and the tree over the subtypes, if it drew them.
 
-    With the expression of the `cells`, subtypes that have no marker are merged.
+    With `genes`, subtypes that have no marker are merged.
     """
     alone = len(blocks) == 1
 
@@ -112,9 +111,9 @@ def cut_all(
     found = list(parallel(one, range(len(blocks)), "Cutting trees"))
     if alone and found[0].leaf_subtypes is None:
         return found[0], None
-    if cells is not None:
+    if genes is not None:
         rows = [block.take(np.arange(len(points))) for block in blocks]
-        found = keep_marked(cells, rows, [block.order(points) for block in blocks], grown, found)
+        found = keep_marked(genes, rows, [block.order(points) for block in blocks], grown, found)
     trees = list(map(subtype_tree, grown, found))
     if alone:
         return found[0], trees[0]

@@ -7,7 +7,6 @@ either another tissue than the rest, or a tight group in which its own genes sho
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from ..cluster.assign import Mixture
 from ..cluster.grow import survey
@@ -29,15 +28,16 @@ from ..neighbors.graph import indicator, leiden, unit_rows
 from .tissues import find_tissues, foreign, island_profiles
 
 FEWEST_CELLS = 100  # of a part; fewer cannot train a model
-_LEAST_LANDMARKS, _CELLS_PER_LANDMARK = 1_000, 8
+_LEAST_LANDMARKS, _CELLS_PER_LANDMARK = 1_000, 10
 _ISLAND = 0.01  # the largest share of its edges that an island sends to another group
+_BY_EDGES = Rule(power=1, floor=1e-6)  # where all distances are 1
 _SEALED = 0.0025  # the same for a tissue, which shares no continuum with another
 _MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
 _TIGHT, _POINT = 0.55, 0.25  # a group's spread over that of all cells
 _DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are types and not slices
 _LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
 _GLANCE_CELLS = 300
-_FEWEST_IN_TYPE = 10
+_FEWEST_IN_TYPE = 15
 _SWITCHED_GENES, _SWITCH = 5, 1.5  # their mean contrast in SDs; donors and states stay under it
 
 
@@ -89,9 +89,11 @@ def find_parts(
     members = find_tissues(profiles)
     tissues = members[:, islands]
     sizes = tissues @ totals
-    # Tissues get their own models only if one of them is beyond doubt: unlike the largest, sealed
-    # off from the rest, and more than a single type.
-    clear = foreign(profiles.merged(members)) & (_leak(leaves.edges, tissues) < _SEALED)
+    # Tissues get their own models only if one of them is beyond doubt: foreign to the largest,
+    # sealed off from it, and more than a single type.
+    links, largest = tissues @ leaves.edges @ tissues.T, sizes.argmax()
+    sealed = links[:, largest] < _SEALED * links.sum(axis=1)
+    clear = sealed & foreign(profiles.merged(members))[largest]
     crowded = (clear & (sizes >= 2 * FEWEST_CELLS) & (scatter.spread(tissues) > _POINT)).any()
     tissues = tissues[crowded & (sizes >= FEWEST_CELLS) & (sizes <= _MOST_CELLS * n_cells)]
     found, taken = [candidate(group, True) for group in tissues], tissues.any(axis=0)
@@ -111,14 +113,13 @@ def find_parts(
 
 
 def _islands(edges: np.ndarray) -> np.ndarray:
-    """The island of each of the groups between which `edges` run."""
-    volumes = edges.sum(axis=1)
-    return connected_components(edges > _ISLAND * np.minimum.outer(volumes, volumes))[1]
+    """The island of each of the groups between which `edges` run.
 
-
-def _leak(edges: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The share of its edges that each of `groups` by leaves sends to other leaves."""
-    return 1 - (groups @ edges * groups).sum(axis=1) / (groups @ edges.sum(axis=1) + 1e-9)
+    The most tightly linked merge first, so that a few stray cells cannot join two large islands.
+    """
+    ones = np.ones(len(edges))
+    tree = build_tree(Leaves(ones, np.ones_like(edges), edges, ones), _BY_EDGES)
+    return tree.cut(tree.heights > 1 / (_ISLAND + _BY_EDGES.floor))
 
 
 def _islands_among(points: np.ndarray, seed: int, device: str) -> np.ndarray:
@@ -135,8 +136,9 @@ def _tight_groups(leaves: Leaves, scatter: _Scatter) -> list[np.ndarray]:
     """
     tree = build_tree(leaves, Rule())
     held = tree.below[:, : tree.n_leaves].astype(np.float32)
-    closed = _leak(leaves.edges, held) < _ISLAND
-    distinct = held @ leaves.edges.diagonal() > _DISTINCT * held @ leaves.edges.sum(axis=1)
+    volumes = held @ leaves.edges.sum(axis=1)
+    closed = (held @ leaves.edges * held).sum(axis=1) > (1 - _ISLAND) * volumes
+    distinct = held @ leaves.edges.diagonal() > _DISTINCT * volumes
     tight = closed & (scatter.spread(held) < np.where(distinct, _TIGHT, _POINT))
     return list(held[tight & (tree.below[tight].sum(axis=0) == 1)] > 0)
 

@@ -81,8 +81,8 @@ def _fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> _Fitte
 
 def embed_alone(
     cells: Cells, rows: np.ndarray, order: np.ndarray, recipe: Recipe
-) -> tuple[Cells, np.ndarray, list[Part]]:
-    """The ascending `rows` as if they were all: their cells, their latents, and their parts.
+) -> tuple[Cells, np.ndarray, np.ndarray, list[Part]]:
+    """The ascending `rows` as if they were all: their cells, genes, latents and parts.
 
     `order` is their random order.
     """
@@ -97,7 +97,7 @@ def embed_alone(
             matrix, Encode(own.model, own.cells.read, own.genes, batches, recipe.device)
         )
     members = len(own.model.encoder.mean_bias)
-    return own.cells, latent, descend(own.cells, latent, members, lambda: order, recipe)
+    return own.cells, own.genes, latent, descend(own.cells, latent, members, lambda: order, recipe)
 
 
 def _sample_of(rows: np.ndarray, batches: np.ndarray, latent: np.ndarray) -> np.ndarray:
@@ -142,7 +142,7 @@ _Result = tuple[Part, np.ndarray, _Found] | None
 
 
 def _look(cells: Cells, latents: np.ndarray, place: Place, n_cells: int, recipe: Recipe) -> _Found:
-    if n_cells < 2 * FEWEST_CELLS:
+    if n_cells < 4 * FEWEST_CELLS:
         return None, []
     return find_parts(cells, latents, len(place.anchor), n_cells, recipe.seed, recipe.device)
 

@@ -15,7 +15,7 @@ _COMMON_GENES = 2_500  # that are compared at all
 _SHARED_GENES = 300  # of those, the ones that both groups detect most often; at most an eighth
 _DEPTH = 2_000  # molecules of those genes, to which a profile is scaled before its log
 # Two groups are two tissues if they pass both. The lineages of one tissue seldom do.
-_DRIFT, _UNLIKE = 0.47, 0.2
+_DRIFT, _UNLIKE = 0.45, 0.22
 _FOREIGN = 0.33  # myeloid and lymphoid blood cells reach 0.31
 
 
@@ -37,8 +37,8 @@ def find_tissues(profiles: GroupStats) -> np.ndarray:
 
 
 def foreign(tissues: GroupStats) -> np.ndarray:
-    """Which tissues are so unlike the largest that one model cannot serve both."""
-    return unlikeness(tissues)[tissues.sizes.argmax()] > _FOREIGN
+    """Tissues by tissues: whether they are so far apart that one model cannot serve both."""
+    return (drift(tissues) > _DRIFT) & (unlikeness(tissues) > _FOREIGN)
 
 
 def unlikeness(profiles: GroupStats) -> np.ndarray:
