@@ -17,6 +17,8 @@ from .hierarchy import separations
 from .partition import Partition, numbered
 
 _LEAST_SCORE = 0.5  # of the best marker, as `dha_markers` scores it: half an SD above its rivals
+SWITCH = 1.5  # a score from which a gene is on in one group and off in the other
+_NEAR_MISS = 0.45  # such a subtype is not merged into one with a switch, which it would hide
 _JUDGED_CELLS, _RIVAL_CELLS = 300, 40  # read of a subtype with siblings, and of any other
 _CANDIDATES = 15  # genes of each subtype, against all other cells and against its siblings
 
@@ -72,15 +74,19 @@ def merge_unmarked(found: Partition, hierarchy: Hierarchy, stats: GroupStats) ->
     while groups.max() > found.parents.max():
         members = indicator(groups)
         parents = found.parents[np.unique(groups, return_index=True)[1]]
-        siblings = (parents[:, None] == parents) & ~np.eye(len(parents), dtype=bool)
-        scores = marker_scores(stats.merged(members))[0].max(axis=1) - (members @ sampled) ** -0.5
-        weak = [i for i in np.argsort(scores) if scores[i] < _LEAST_SCORE and siblings[i].any()]
-        if not weak:
+        scores = marker_scores(stats.merged(members))[0].max(axis=1)
+        weak = scores - (members @ sampled) ** -0.5 < _LEAST_SCORE
+        spared = (scores > _NEAR_MISS)[:, None] & (scores > SWITCH)
+        allowed = _siblings(parents) & weak[:, None] & ~spared
+        if not len(movers := np.flatnonzero(allowed.any(axis=1))):
             break
-        apart = np.where(siblings, separations(leaves.joined(groups), hierarchy.rule), np.inf)
+        # Two halves of one state hide each other's markers, so the weak join the weak first.
+        allowed &= weak | ~(allowed & weak).any(axis=1, keepdims=True)
+        apart = np.where(allowed, separations(leaves.joined(groups), hierarchy.rule), np.inf)
+        movers = movers[np.argsort(scores[movers])]
+        movers = movers[np.unique(parents[movers], return_index=True)[1]]
         targets = np.arange(len(parents))
-        weakest = np.array(weak)[np.unique(parents[weak], return_index=True)[1]]
-        targets[weakest] = apart[weakest].argmin(axis=1)
+        targets[movers] = apart[movers].argmin(axis=1)
         groups = np.unique(targets[groups], return_inverse=True)[1]
     merged = numbered(found.types, groups[found.subtypes], found.confidence, found.agreement)
     renamed = np.full(len(groups) + 1, -1)  # the last is for leaves with no cell
@@ -88,9 +94,13 @@ def merge_unmarked(found: Partition, hierarchy: Hierarchy, stats: GroupStats) ->
     return replace(merged, leaf_subtypes=renamed[found.leaf_subtypes])
 
 
+def _siblings(parents: np.ndarray) -> np.ndarray:
+    return (parents[:, None] == parents) & ~np.eye(len(parents), dtype=bool)
+
+
 def _candidates(stats: GroupStats, parents: np.ndarray) -> np.ndarray:
     """The genes that could be the best marker of a subtype with siblings."""
-    siblings = (parents[:, None] == parents) & ~np.eye(len(parents), dtype=bool)
+    siblings = _siblings(parents)
     judged = siblings.any(axis=1)
     own = Moments.of(stats)[judged]
     rivals = Moments.of(others(stats))[judged], Moments.of(stats.merged(siblings[judged]))

@@ -11,6 +11,7 @@ import numpy as np
 from ..cluster.assign import Mixture
 from ..cluster.grow import survey
 from ..cluster.hierarchy import Leaves, Rule, build_tree
+from ..cluster.marked import SWITCH
 from ..cluster.network import LANDMARKS, connect
 from ..compute.pca import principal_axes
 from ..expression.cells import Cells
@@ -38,7 +39,7 @@ _DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are typ
 _LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
 _GLANCE_CELLS = 300
 _FEWEST_IN_TYPE = 15
-_SWITCHED_GENES, _SWITCH = 5, 1.5  # their mean contrast in SDs; donors and states stay under it
+_SWITCHED_GENES = 5  # whose mean contrast must be a switch; donors and states seldom have so many
 
 
 @dataclass(frozen=True)
@@ -159,4 +160,4 @@ def holds_types(cells: Cells, rows: np.ndarray, seed: int, device: str) -> bool:
     found = add_up([block_sums(values, groups, groups.max() + 1)])
     effects = np.sort(contrast(Moments.of(found), Moments.of(others(found))), axis=1)
     large = np.minimum(found.sizes, len(rows) - found.sizes) >= _FEWEST_IN_TYPE
-    return bool((effects[large, -_SWITCHED_GENES:].mean(axis=1) > _SWITCH).any())
+    return bool((effects[large, -_SWITCHED_GENES:].mean(axis=1) > SWITCH).any())
