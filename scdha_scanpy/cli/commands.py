@@ -52,20 +52,21 @@ def cluster(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     except UnknownGenes as error:
         notes.append(f"The clusters were not named. {error}")
         naming = {}
-    _embed(adata, options, preset=options.preset)
-    tl.dha_cluster(adata, n_clusters=options.n_clusters, **common(options))
+    if not options.kept:
+        _embed(adata, options, preset=options.preset)
+        tl.dha_cluster(adata, n_clusters=options.n_clusters, **common(options))
     fine = _keys.fine(_keys.CLUSTER)
     types, subtypes = (adata.obs[key].nunique() for key in (_keys.CLUSTER, fine))
     if types > MAX_GROUPS:
         notes.append(f"Genes and names are found for up to {MAX_GROUPS:,} clusters.")
         return
+    if naming:  # first, since it sums the genes over the smallest groups
+        groupby = None if subtypes <= MAX_GROUPS else _keys.CLUSTER
+        tl.dha_annotate(adata, options.markers, groupby=groupby, **naming)
     if types > 1:
         tl.dha_markers(adata, **genes)
     if types < subtypes <= MAX_GROUPS:
         tl.dha_markers(adata, fine, key_added=SUBTYPE_MARKERS.key, **genes)
-    if naming:
-        groupby = None if subtypes <= MAX_GROUPS else _keys.CLUSTER
-        tl.dha_annotate(adata, options.markers, groupby=groupby, **naming)
 
 
 def compare(adata: AnnData, options: Namespace, new: list[str]) -> None:

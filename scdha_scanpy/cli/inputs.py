@@ -14,6 +14,7 @@ from .._input.fields import read_column
 from .._results import keys as _keys
 from .._results.provenance import results
 from .design import check_design, needed_columns
+from .earlier import keep_clusters
 from .files import add_annotations, read
 from .join import join_samples
 from .outputs import check_room
@@ -37,6 +38,7 @@ def read_inputs(samples: Sequence[Sample], options: Namespace, notes: list[str])
     if sample.path != sample.asked:
         notes.append(f"Read {sample.path}.")
     adata = read(sample.path, options.genes_in, None, notes=notes)
+    keep_clusters(adata, options, notes)
     # A table of cells need not list the empty barcodes, unless it tells their samples.
     grouped = bool(options.sample_key or options.batch_key or options.samples)
     if options.obs and grouped:
@@ -48,7 +50,8 @@ def read_inputs(samples: Sequence[Sample], options: Namespace, notes: list[str])
     _prepare(adata, options, notes)
     if grouped or not options.obs:
         check_design(adata.obs, options)
-    _check(adata, options, options.sample_key or options.batch_key or None)
+    if not options.kept:
+        _check(adata, options, options.sample_key or options.batch_key or None)
     if options.obs and not grouped:
         add_annotations(adata, options.obs, keys, ~called(adata, "empty"))
         _prepare(adata, options, notes)

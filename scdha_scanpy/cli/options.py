@@ -74,7 +74,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         sub = commands.add_parser(name, parents=[_shared()], help=summary, description=summary)
         sub.set_defaults(reference=None, reference_obs=None, groupby=None, markers=None)
         sub.set_defaults(root=[], terminals=None, names=None)
-        sub.set_defaults(compare=None, control=None, covariates=[], sheet_columns=[])
+        sub.set_defaults(compare=None, control=None, covariates=[], sheet_columns=[], kept=[])
         return sub.add_argument
 
     add = command("cluster", "Find and name the cell types, map them, and compare conditions.")
@@ -138,5 +138,7 @@ def as_options(message: str) -> str:
     start = "--reference-" if re.search(r"\breference\.(X|raw|layers)", message) else "--"
     message = re.sub(r"\btransform='(\w+)'", rf"`{start}transform \1`", message)
     message = message.replace("`layer`", f"`{start}layer`")
+    unfiltered = "Pass the counts, without `--keep-all`, or else a filtered matrix."
+    message = re.sub(r"Run sd\.pp\.dha_quality\(.*", unfiltered, message)
     named = r"`(batch_key|sample_key|covariates|markers|names|tissue)`"
     return re.sub(named, lambda found: f"`--{found[1].replace('_', '-')}`", message)

@@ -18,6 +18,7 @@ from .._results import keys as _keys
 from .._results.provenance import results
 from .alongside import alongside
 from .commands import COMMANDS, common, compare, reading
+from .earlier import placed_rows
 from .inputs import read_inputs
 from .options import as_options
 from .outputs import check_outputs, draft_outputs
@@ -25,6 +26,7 @@ from .quality import called, is_checked, quality_summary
 from .samples import find_samples
 from .set_aside import extend_results
 from .subsets import filled_rows, put_back, some_cells
+from .summaries import batches
 
 _HERE = Path(__file__).parent
 _FORKED_CELLS = 200_000  # beyond this, figures are a small part of the time, and memory is dearer
@@ -47,7 +49,12 @@ def run(options: Namespace) -> None:
         checked = [_keys.QUALITY] * is_checked(adata)
         first, *lines = command.summary(adata, new)
         among = f" of {len(samples):,} samples" * (len(samples) > 1)
-        lines = [f"{len(rows):,} cells{among} {first}", *quality_summary(adata), *lines]
+        lines = [
+            f"{len(rows):,} cells{among} {first}",
+            *quality_summary(adata),
+            *batches(adata, new),
+            *lines,
+        ]
         lines += _record(adata, [*checked, *new], notes, empty)
 
         ran = [tool for tool in tools if tool.key in (*checked, *new)]
@@ -72,6 +79,8 @@ def _analyse_cells(
     whole: AnnData, options: Namespace, notes: list[str]
 ) -> tuple[AnnData, np.ndarray, list[str]]:
     """The barcodes that are cells, their rows, and the names of their new results."""
+    if options.kept:
+        return _analyse(whole, np.flatnonzero(placed_rows(whole)), options, notes)
     rows = np.flatnonzero(~called(whole, "empty"))
     if is_checked(whole) and len(rows):
         try:
@@ -101,7 +110,7 @@ def _analyse(
         if not is_good[named].any():  # what the user names takes part, whatever its call
             is_good |= named
     good = cells if is_good.all() else some_cells(cells, np.flatnonzero(is_good))
-    earlier = dict(good.uns)
+    earlier = {name: value for name, value in good.uns.items() if name not in options.kept}
 
     def new(adata: AnnData) -> list[str]:
         return [name for name in results(adata) if adata.uns[name] is not earlier.get(name)]
@@ -149,12 +158,12 @@ def _reportable(adata: AnnData, new: list[str]) -> AnnData:
 def _record(adata: AnnData, new: list[str], notes: list[str], empty: int) -> list[str]:
     """Add the command's own notes to the records of this run, and return all their notes."""
     if empty:
-        notes = [*notes, f"Left {empty:,} empty cell(s) unassigned: no gene tells their type."]
+        notes = [*notes, f"Left {empty:,} empty cell(s) unassigned."]
     said = list(notes)
     for params in (adata.uns[name].get("params", {}) for name in new):
-        said += params.get("notes", [])
+        said.extend(params.get("notes", []))
         if "unit" in params and notes:  # it read the matrix
-            params["notes"] = [*notes, *params.get("notes", [])]
+            params["notes"] = list(dict.fromkeys([*notes, *params.get("notes", [])]))
         if "unit" in params and empty:
             params["left_out"] = {**params.get("left_out", {}), "empty_cells": empty}
     return list(dict.fromkeys(said))

@@ -13,6 +13,7 @@ from .._input.hdf5 import StoredRows
 from .._input.source import open_source
 from .._results import keys as _keys
 from .._results.provenance import provenance_of
+from .earlier import placed_rows
 from .quality import called
 
 _UNIT_SAMPLE, _BLOCK_CELLS = 3_000, 10_000
@@ -67,7 +68,7 @@ def usable_cells(adata: ad.AnnData) -> ad.AnnData:
     """The cells that shaped an earlier run's results, so that its output can be a reference."""
     if _keys.LATENT not in adata.obsm:
         return adata
-    placed = np.isfinite(np.asarray(adata.obsm[_keys.LATENT])[:, 0]) & called(adata, "ok")
+    placed = placed_rows(adata) & called(adata, "ok")
     return adata if placed.all() else some_cells(adata, np.flatnonzero(placed))
 
 

@@ -17,6 +17,18 @@ def _some(items: Iterable[str]) -> str:
     return ", ".join(items[:_LISTED]) + f" and {len(items) - _LISTED} more" * (len(items) > _LISTED)
 
 
+def batches(adata: AnnData, new: list[str]) -> list[str]:
+    """The embedding's notes name the batches that found no partners."""
+    table = adata.uns[_keys.EMBED].get("batches") if _keys.EMBED in new else None
+    if table is None or len(table) < 2:
+        return []
+    least, most = table["matched"].min(), table["matched"].max()
+    return [
+        f"In each of {len(table):,} batches, {least:.0%} to {most:.0%} of the cells found "
+        "partners in the others."
+    ]
+
+
 def cluster(adata: AnnData, new: list[str]) -> list[str]:
     types, subtypes = (
         adata.obs[key].nunique() for key in (_keys.CLUSTER, _keys.fine(_keys.CLUSTER))

@@ -11,6 +11,7 @@ from scipy import sparse
 from test_cli_input import assert_holds, write_folder
 
 import scdha_scanpy as sd
+from scdha_scanpy._results.names import clustering_mark
 from scdha_scanpy.cli import main
 from scdha_scanpy.cli.join import join_samples
 from scdha_scanpy.cli.samples import find_samples
@@ -167,8 +168,16 @@ def test_a_study_goes_from_samples_to_a_comparison(tmp_path, study, capsys):
     best = genes.query("group == 'T0'").iloc[0]
     assert (best["gene"], best["contrast"]) == ("Gene100", "treated vs control")
     assert best["log2_fold_change"] == pytest.approx(2, abs=0.3)
-    assert "T1 (down)" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "T1 (down)" in said
+    assert "In each of 6 batches" in said
     assert "treated" in (tmp_path / "r_report.html").read_text(encoding="utf-8")
+
+    (names := tmp_path / "n.csv").write_text("level,group,name\nname,T1,Mine\n")
+    again = ["--names", names, "--markers", tmp_path / "lists.csv", "-o", tmp_path / "b.h5ad"]
+    assert run("cluster", tmp_path / "r.h5ad", *design, *again, *QUICK) == 0
+    corrected = pd.read_csv(tmp_path / "b_abundance.csv")
+    pd.testing.assert_frame_equal(corrected, shares.replace("T1", "Mine"))
 
 
 @pytest.mark.parametrize(
@@ -278,15 +287,13 @@ def test_logs_and_placeholder_genes_skip_their_steps_with_a_note(tmp_path, capsy
     assert list(np.flatnonzero(obs["dha_cluster"].isna())) == [3]
 
 
-def test_blood_is_named_by_default_and_corrections_come_back(tmp_path, real, capsys):
+def test_blood_is_named_by_default_and_corrections_come_back(tmp_path, real, capsys, monkeypatch):
     real("pbmc3k")[::3].copy().write_h5ad(path := tmp_path / "in.h5ad")
     assert run("cluster", path, "-o", tmp_path / "r.h5ad", *QUICK) == 0
     first = ad.read_h5ad(tmp_path / "r.h5ad")
     b_cells = first.obs[first.obs["label"] == "B"]
     assert "B" in (name := b_cells["dha_type"].mode()[0])
     assert name in capsys.readouterr().err
-
-    from scdha_scanpy._results.names import clustering_mark
 
     group, mark = b_cells["dha_cluster"].mode()[0], clustering_mark(first, "dha_cluster")
     (names := tmp_path / "n.csv").write_text(
@@ -295,3 +302,11 @@ def test_blood_is_named_by_default_and_corrections_come_back(tmp_path, real, cap
     assert run("cluster", path, "--names", names, "-o", tmp_path / "r.h5ad", "--force", *QUICK) == 0
     cells = pd.read_csv(tmp_path / "r_cells.csv")
     assert list(cells["dha_type"] == "Mine") == list(first.obs["dha_cluster"] == group)
+
+    monkeypatch.setattr(sd.tl, "dha_embed", None)  # the output's own clusters are kept
+    again = ["--names", names, "--seed", 1, "--no-figures", "-o", tmp_path / "again.h5ad"]
+    assert run("cluster", tmp_path / "r.h5ad", *again) == 0
+    good = cells["dha_quality"] == "ok"
+    kept = pd.read_csv(tmp_path / "again_cells.csv")
+    pd.testing.assert_frame_equal(kept[good], cells[good])
+    assert "Mine" in (tmp_path / "again_report.html").read_text(encoding="utf-8")
