@@ -1,6 +1,7 @@
 """The `scdha` command from start to exit, on small and large files and on a study.
 
 python -m benchmarks.command_line [--folder DIR] [--million]
+python -m benchmarks.command_line --small
 python -m benchmarks.command_line --study [--folder DIR]
 python -m benchmarks.command_line --file SIMULATED.h5ad
 """
@@ -29,9 +30,9 @@ from .speed import FOLDER, simulated
 _BARCODES, _CELLS, _DROPLETS, _STRAYS = 737_280, 5_000, 70_000, 200_000
 
 
-def run(*words: object) -> dict[str, float]:
+def run(*words: object, program: str = "scdha") -> dict[str, float]:
     start = time.perf_counter()
-    command = [Path(sys.executable).with_name("scdha"), *map(str, words)]
+    command = [Path(sys.executable).with_name(program), *map(str, words)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -39,10 +40,13 @@ def run(*words: object) -> dict[str, float]:
     return {"seconds": time.perf_counter() - start, "peak_mb": usage.ru_maxrss / 1024}
 
 
+def write_pbmc3k(path: Path) -> None:
+    load("pbmc3k").write_h5ad(path)
+
+
 def write_inputs(folder: Path) -> None:
-    adata = load("pbmc3k")
-    adata.write_h5ad(folder / "pbmc3k.h5ad")
-    table = adata.to_df().astype("int32")
+    write_pbmc3k(folder / "pbmc3k.h5ad")
+    table = load("pbmc3k").to_df().astype("int32")
     table.to_csv(folder / "pbmc3k, cells in rows.csv")
     table.T.to_csv(folder / "pbmc3k, genes in rows.csv")
 
@@ -101,6 +105,22 @@ def write_markers(source: Path, path: Path) -> None:
     pd.DataFrame(best.T, columns=[f"type {name}" for name in labels]).to_csv(path, index=False)
 
 
+def beside_imports() -> None:
+    """The best of three runs on pbmc3k, and of only importing what it cannot do without."""
+    with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
+        pool.submit(write_pbmc3k, path := Path(name, "pbmc3k.h5ad")).result()
+        output = ["-o", Path(name, "result.h5ad"), "--force", "--quiet"]
+        runs = [
+            {
+                "import anndata, torch": run("-c", "import anndata, torch", program="python"),
+                "cluster pbmc3k.h5ad": run("cluster", path, *output),
+            }
+            for _ in range(3)
+        ]
+    table = pd.concat(pd.DataFrame(rows).T for rows in runs).groupby(level=0, sort=False).min()
+    report("Beside the imports", table.assign(ratio=table["seconds"] / table["seconds"].iloc[0]))
+
+
 def one_job(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
         if options.study:
@@ -121,7 +141,10 @@ def main() -> None:
     parser.add_argument("--million", action="store_true")
     parser.add_argument("--study", action="store_true", help="only eight raw samples")
     parser.add_argument("--file", type=Path, help="only this file of benchmarks.simulate.write")
+    parser.add_argument("--small", action="store_true", help="only pbmc3k, beside the imports")
     options = parser.parse_args()
+    if options.small:
+        return beside_imports()
     if options.study or options.file:
         return one_job(options)
     rows = {"--help": run("--help")}
