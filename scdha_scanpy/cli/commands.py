@@ -17,7 +17,6 @@ from .._results.tool import Tool
 from ..tl._annotate import check_annotate
 from ..tl._pseudotime import root_cells, terminal_cells
 from . import summaries
-from .design import design
 from .files import read
 from .outputs import SUBTYPE_MARKERS
 from .subsets import usable_cells
@@ -73,7 +72,15 @@ def compare(adata: AnnData, options: Namespace, new: list[str]) -> None:
     if options.compare:
         named = _keys.TYPE in new and adata.obs[_keys.TYPE].nunique() > 1
         groupby = _keys.TYPE if named else _keys.CLUSTER
-        tl.dha_compare(adata, groupby=groupby, **design(options), **_genes_from(options))
+        tl.dha_compare(
+            adata,
+            options.compare,
+            sample_key=options.sample_key,
+            groupby=groupby,
+            reference=options.control,
+            covariates=options.covariates,
+            **_genes_from(options),
+        )
 
 
 def classify(adata: AnnData, options: Namespace, notes: list[str]) -> None:

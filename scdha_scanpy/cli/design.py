@@ -1,7 +1,6 @@
 """The columns that the options name, and whether the comparison can be made from them."""
 
 from argparse import Namespace
-from typing import Any
 
 import pandas as pd
 from anndata import AnnData
@@ -14,23 +13,13 @@ def needed_columns(options: Namespace) -> list[str]:
     return list(filter(None, [*options.batch_key, *named, *options.covariates]))
 
 
-def design(options: Namespace) -> dict[str, Any]:
-    """The arguments of `tl.dha_compare`."""
-    return {
-        "condition_key": options.compare,
-        "sample_key": options.sample_key,
-        "reference": options.control,
-        "covariates": options.covariates,
-    }
-
-
-def check_design(obs: pd.DataFrame, options: Namespace) -> None:
+def check_design(obs: pd.DataFrame, options: Namespace, sample_key: str | None) -> None:
     """`obs` has a row for each cell, or for each sample."""
     if not options.compare:
         return
-    if not options.sample_key:
+    if not sample_key:
         raise ValueError(
             "--compare needs samples as replicates. Pass several inputs, or `--sample-key` with "
             "the column that names each cell's sample."
         )
-    read_study(AnnData(obs=obs), **design(options))
+    read_study(AnnData(obs=obs), options.compare, sample_key, options.control, options.covariates)

@@ -24,7 +24,7 @@ from .savable import make_savable
 from .sheet import read_sheet, spellings, with_quantities
 from .subsets import some_cells
 
-_SAMPLE = "sample"
+_SAMPLE, _INPUT = "sample", "input"  # the second, where the inputs' own samples are asked for
 _SHOWN_COLUMNS = 8  # of a sheet, by which the report's map can be coloured
 # Each empty row of the output takes 0.6 kB of missing values, and a raw matrix has millions.
 _MAX_EMPTY_ROWS = 200_000
@@ -48,8 +48,7 @@ def read_inputs(samples: Sequence[Sample], options: Namespace, notes: list[str])
     elif not options.sample_key and len(options.batch_key) == 1:
         options.sample_key = options.batch_key[0]
     _prepare(adata, options, notes)
-    if grouped or not options.obs:
-        check_design(adata.obs, options)
+    check_design(adata.obs, options, options.sample_key)
     if not options.kept:
         _check(adata, options, options.sample_key or options.batch_key or None)
     if options.obs and not grouped:
@@ -62,13 +61,12 @@ def read_inputs(samples: Sequence[Sample], options: Namespace, notes: list[str])
 
 
 def _read_several(samples: Sequence[Sample], options: Namespace, notes: list[str]) -> AnnData:
-    key = options.sample_key = options.sample_key or _SAMPLE
     sheet = None
     if options.samples:
         sheet = _sheet({sample.name: spellings(sample) for sample in samples}, options, notes)
-        if set(sheet.columns).issuperset([options.compare, *options.covariates]):
-            design = sheet if key in sheet else sheet.assign(**{key: sheet.index})
-            check_design(design, options)
+        design = sheet if _SAMPLE in sheet else sheet.assign(**{_SAMPLE: sheet.index})
+        if set(design.columns).issuperset(needed_columns(options)):
+            check_design(design, options, options.sample_key or _SAMPLE)
     parts, empty = {}, 0
     for sample, part in zip(samples, _read_ahead(samples, options, notes), strict=True):
         if sample.path != sample.asked and _keys.EMBED in results(part):
@@ -85,6 +83,8 @@ def _read_several(samples: Sequence[Sample], options: Namespace, notes: list[str
             parts = {name: _without_empty(part) for name, part in parts.items()}
     if empty > _MAX_EMPTY_ROWS:
         notes.append(_dropped(empty))
+    own = options.sample_key == _SAMPLE and all(_SAMPLE in part.obs for part in parts.values())
+    key, options.sample_key = _INPUT if own else _SAMPLE, options.sample_key or _SAMPLE
     adata = join_samples(parts, key, notes)
     if not options.keep_all:
         join_checks(adata, parts, key)
@@ -93,7 +93,7 @@ def _read_several(samples: Sequence[Sample], options: Namespace, notes: list[str
     if sheet is not None:
         _add_sheet(adata, sheet, adata.obs[key])
     _prepare(adata, options, notes)
-    check_design(adata.obs[~called(adata, "empty")], options)
+    check_design(adata.obs[~called(adata, "empty")], options, options.sample_key)
     return adata
 
 

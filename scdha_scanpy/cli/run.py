@@ -82,7 +82,12 @@ def _analyse_cells(
     if options.kept:
         return _analyse(whole, np.flatnonzero(placed_rows(whole)), options, notes)
     rows = np.flatnonzero(~called(whole, "empty"))
-    if is_checked(whole) and len(rows):
+    if not called(whole, "ok").any():
+        raise ValueError(
+            f"No usable cell was found. {' '.join(quality_summary(whole)[:1])} Check the input "
+            "and `layer`, or pass --keep-all."
+        )
+    if is_checked(whole):
         try:
             return _analyse(whole, rows, options, notes)
         except ValueError:

@@ -310,3 +310,20 @@ def test_blood_is_named_by_default_and_corrections_come_back(tmp_path, real, cap
     kept = pd.read_csv(tmp_path / "again_cells.csv")
     pd.testing.assert_frame_equal(kept[good], cells[good])
     assert "Mine" in (tmp_path / "again_report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.usefixtures("brief_training")
+def test_inputs_that_each_hold_several_samples_keep_them(tmp_path):
+    for name in "ab":
+        adata = counts(seed=ord(name))
+        adata.obs["sample"] = [f"{name}{i % 2}" for i in range(180)]
+        adata.write_h5ad(tmp_path / f"{name}.h5ad")
+    words = [tmp_path / "a.h5ad", tmp_path / "b.h5ad", "--sample-key", "sample", *QUICK]
+    assert run("cluster", *words, "--compare", "input", "-o", tmp_path / "r.h5ad") == 0
+    assert set(pd.read_csv(tmp_path / "r_proportions.csv")["sample"]) == {"a0", "a1", "b0", "b1"}
+
+
+def test_a_matrix_with_no_cell_is_refused(tmp_path, capsys):
+    ad.AnnData(np.zeros((60, 20))).write_h5ad(tmp_path / "in.h5ad")
+    assert run("cluster", tmp_path / "in.h5ad", "-o", tmp_path / "r.h5ad") == 1
+    assert "No usable cell" in capsys.readouterr().err
