@@ -7,17 +7,19 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
 from .._core.compute.runtime import parallel, spans
 from .._core.compute.stacking import slice_rows
 from .._core.expression.gaps import detections, lacking_genes
+from .._core.expression.normalize import take_columns
 from .fields import loaded, read_column, read_groups
 from .matrix import Matrix
 
 MAX_BATCHES = 5_000
-_JOIN_COLUMNS = ("batch", "dataset", "study", "sample", "orig.ident")
+_LOOK_CELLS, _LOOK_GENES, _LOOK_GROUPS = 1_000, 1_000, 50  # to try every column in milliseconds
 BatchKey = str | Sequence[str] | None
 Tally = tuple[np.ndarray, sparse.csr_array]  # each batch's cells with any count, and `detections`
 
@@ -60,12 +62,31 @@ def recorded_batch_keys(adata: AnnData, params: Mapping[str, Any]) -> list[str]:
     return keys if all(complete) else []
 
 
-def likely_batches(adata: AnnData) -> Batches:
-    """Without a `batch_key`, those of a column that is named as people name it when joining."""
-    for key in (key for key in _JOIN_COLUMNS if key in adata.obs.columns):
-        with suppress(ValueError):  # it has missing values, or too many
-            if len((found := read_batches(adata, key)).names) > 1:
-                return replace(found, key=None)
+def likely_batches(adata: AnnData, index: np.ndarray, sample: sparse.csr_array) -> Batches:
+    """Without a `batch_key`, the groups of the column that best shows an outer join, if any does.
+
+    Every column is tried on the sampled rows, whatever its name.
+    """
+    groupings = {}
+    for key in adata.obs.columns:
+        if isinstance(key, str) and getattr(adata.obs[key].dtype, "kind", "O") != "f":
+            with suppress(TypeError):  # it holds lists
+                codes, names = pd.factorize(read_column(adata, key).iloc[index[:_LOOK_CELLS]])
+                if 2 <= len(names) <= _LOOK_GROUPS and codes.min() >= 0:
+                    groupings.setdefault(codes.tobytes(), (key, codes))
+    counts = {}
+    if groupings:
+        block = slice_rows(sample, slice(0, min(len(index), _LOOK_CELLS)))
+        seen = np.bincount(block.indices, minlength=block.shape[1])
+        block = take_columns(block, np.flatnonzero(seen >= np.sort(seen)[-_LOOK_GENES:][0]))
+    for key, codes in groupings.values():
+        sizes, detected = _tally(codes, codes.max() + 1, block, slice(None))
+        lacking = lacking_genes(detected, sizes, declared=False)
+        if lacking:
+            counts[key] = sum(sizes[batch] * len(genes) for batch, genes in lacking.items())
+    for key in sorted(counts, key=counts.__getitem__, reverse=True):
+        with suppress(ValueError):  # other cells have no value, or too many
+            return replace(read_batches(adata, key), key=None)
     return read_batches(adata, None)
 
 
@@ -81,11 +102,11 @@ def find_lacking(
         lambda rows: tally(slice_rows(sample, rows), index[rows]), spans(len(index), 1_024)
     )
     filled, detected = reduce(_added, parts)
-    lacking = lacking_genes(detected, filled, only_lists=batches.key is None)
+    lacking = lacking_genes(detected, filled, declared=batches.key is not None)
     if lacking and len(index) < matrix.shape[0]:
         parts = (part for _, part in matrix.map(tally, "Comparing batches"))
         filled, detected = reduce(_added, parts)
-        lacking = lacking_genes(detected, filled, only_lists=batches.key is None)
+        lacking = lacking_genes(detected, filled, declared=batches.key is not None)
     return lacking
 
 

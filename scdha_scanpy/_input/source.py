@@ -136,9 +136,8 @@ def open_source(
         reading.notes.append(f"Read with transform={declared!r}, as `uns` records for it.")
     if unit.name in _UNREAD:
         raise ValueError(_why_unread(reading, unit, batches, adata, owner))
-    lacks_genes = _keep_shared_genes(
-        reading, batches if batches.key else likely_batches(adata), asked
-    )
+    joined = batches if batches.key else likely_batches(adata, index, reading.sample)
+    lacks_genes = _keep_shared_genes(reading, joined, asked)
     scaling, sample, repair = unit.scaling, reading.sample, reading.repair
     if scaling.depth and (lacks_genes or len(batches.names) > 1):
         scaling = replace(scaling, depth=_least_depth(sample, batches.codes[index], scaling.base))

@@ -13,6 +13,7 @@ from .._core.expression.cells import Reader
 from .._core.expression.rare import unusual_cells
 from .._input.fields import Mask, masked_columns, one_of
 from .._input.genes import positions_in
+from .._input.ignore import Ignore, ignoring
 from .._input.source import Source, gene_names, open_source, refuse_flat
 from . import keys as _keys
 from .hashes import MULTIPLIER
@@ -22,7 +23,12 @@ MIN_CELLS = 3
 
 
 def open_for_fit(
-    adata: AnnData, preset: str, transform: str | None, key_added: str, **options: Any
+    adata: AnnData,
+    preset: str,
+    transform: str | None,
+    key_added: str,
+    ignore: Ignore = None,
+    **options: Any,
 ) -> tuple[Source, Settings]:
     """Check that a model can be fitted, and draw the even part of its sample."""
     one_of("preset", preset, PRESETS)
@@ -36,6 +42,8 @@ def open_for_fit(
             f"layers[{options['layer']!r}] is where scDHA shows its own scaled values. Pass the "
             "`layer` with expression, or a `key_added` that differs from it."
         )
+    if preset == "paper" and ignore is not None and len(ignore):
+        raise ValueError("The paper has no step for `ignore`. Use the default preset with it.")
     settings = settings_for(preset, adata.n_obs)
     # Where an even sample holds half of every rare type, a search for them would add little.
     size = settings.pool - settings.unusual * (adata.n_obs > 2 * settings.pool)
@@ -43,7 +51,8 @@ def open_for_fit(
     refuse_flat(adata, source.cells.flat_rows())
     read = source.cells.read
     read = Reader(replace(read.scaling, minmax=settings.minmax), read.columns)
-    return replace(source, cells=replace(source.cells, read=read)), settings
+    source = replace(source, cells=replace(source.cells, read=read))
+    return ignoring(adata, source, ignore), settings
 
 
 @dataclass(frozen=True)
@@ -73,13 +82,16 @@ def var_positions(adata: AnnData, source: Source) -> np.ndarray:
 
 
 def allowed_genes(adata: AnnData, source: Source, mask_var: Mask) -> np.ndarray:
-    """The positions among `source.genes` that `mask_var` leaves."""
-    if mask_var is None:
-        return np.arange(len(source.genes))
-    columns = np.arange(adata.n_vars)[masked_columns(adata, mask_var)]
-    genes = np.flatnonzero(np.isin(var_positions(adata, source), columns))
-    if len(genes) < 2:
-        raise ValueError(f"`mask_var` leaves {len(genes)} gene(s). It must leave at least 2.")
+    """The positions among `source.genes` that `mask_var` and the ignored programmes leave."""
+    genes, ignored = np.arange(len(source.genes)), source.cells.ignored
+    if mask_var is not None:
+        columns = np.arange(adata.n_vars)[masked_columns(adata, mask_var)]
+        genes = np.flatnonzero(np.isin(var_positions(adata, source), columns))
+    for programme in ignored.programmes if ignored else ():
+        genes = np.setdiff1d(genes, programme)
+    if len(genes) < 2 and (ignored or mask_var is not None):
+        cause = "`ignore`" if mask_var is None else "`mask_var`"
+        raise ValueError(f"{cause} leaves {len(genes)} gene(s). It must leave at least 2.")
     return genes
 
 
@@ -136,4 +148,6 @@ def select(
         "losses": found.losses,
         "unusual_cells": unusual,
     }
+    if mask_var is not None:
+        record["allowed"] = allowed
     return Selection(source, genes, record["weights"], record)

@@ -5,6 +5,7 @@ from anndata import AnnData
 from .._core.compute.runtime import one_thread, pick_device
 from .._input.batches import BatchKey
 from .._input.fields import Mask, Seed, as_seed, whole_number
+from .._input.ignore import Ignore
 from .._results import keys as _keys
 from .._results.layer import ShownLayer
 from .._results.provenance import claim
@@ -16,6 +17,7 @@ def dha_filter(
     *,
     n_top_genes: int | None = None,
     batch_key: BatchKey = None,
+    ignore: Ignore = None,
     preset: str = "default",
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -39,8 +41,10 @@ def dha_filter(
     n_top_genes
         How many genes to keep: 1,200 by default, 5,000 with the paper's preset.
     batch_key
-        Column of `obs`, or several, with each cell's batch. Differences between batches then
-        earn no score.
+        Column of `obs`, or several, with each cell's batch. It sets the depth, and which genes
+        every batch was measured on.
+    ignore
+        As in :func:`dha_embed`: these programmes' genes cannot be selected.
     preset, layer, use_raw, transform, write_layer, device, rng, key_added, copy
         As in :func:`dha_embed`.
     mask_var
@@ -72,6 +76,7 @@ def dha_filter(
         "layer": layer,
         "use_raw": use_raw,
         "batch_key": batch_key,
+        "ignore": ignore,
         "seed": seed,
         "mask_var": mask_var,
     }

@@ -26,19 +26,26 @@ class Anchors:
 
 
 def find_anchors(points: np.ndarray, rng: np.random.Generator) -> Anchors:
-    """`points` are in random order. They are grouped by direction, as the ensemble reads them."""
+    """`points` are in random order."""
     points = points[:_CELLS]
-    n, directions = len(points), unit_rows(points)
+    n = len(points)
     count = max(1, min(int(_PER_ROOT * np.sqrt(n)), n // _FEWEST_CELLS))
-    with warnings.catch_warnings(action="ignore"):  # a cluster may be left empty
-        seeds = _spread_seeds(directions, count, rng)
-        labels = kmeans2(directions, seeds, _ROUNDS, minit="matrix", check_finite=False)[1]
-    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    labels = group_by_direction(points, count, rng)
+    sizes = np.bincount(labels)
     means = group_means(points, labels)
     squares = np.bincount(labels, np.square(points - means[labels]).sum(axis=1))
     # The pooled variance stands in for the degree of freedom that each mean takes.
     errors = (squares + squares.sum() / max(1, n - len(sizes))) / sizes**2
     return Anchors(means, sizes.astype(np.float32), errors.astype(np.float32))
+
+
+def group_by_direction(points: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Up to `count` k-means clusters of the directions, which are what the ensemble reads."""
+    directions = unit_rows(points)
+    seeds = _spread_seeds(directions, count, rng)
+    with warnings.catch_warnings(action="ignore"):  # a cluster may be left empty
+        labels = kmeans2(directions, seeds, _ROUNDS, minit="matrix", check_finite=False)[1]
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def _spread_seeds(directions: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -19,6 +19,7 @@ from .shift import Shift
 _ROUNDS = 2  # of matching, after a first one that only finds the rough shift
 _TOLERANCE = 0.1  # in cosine: an anchor this much worse than the best match weighs 1/e
 _MUTUAL = 0.3  # the least weight of a pair, if 1 is each other's best match
+_PARTNER_CELLS, _PARTNER_SHARE = 15, 0.25  # of an anchor's: a few doublets are no counterpart
 _CLEAR = 0.17  # in cosine: a clear match's lead over the best in another population
 # Witnesses.
 _DISTINCT = 0.5  # a cosine below which two anchors of one batch are different populations
@@ -31,7 +32,8 @@ _UNEXPLAINED = 0.7  # of an anchor's length: a larger rest of its gap, a cosine 
 _INTERACTION = 1.4  # of the witnesses' gaps: the rest that a clear match may have
 # The whole batch.
 _STRUCTURE = 0.12  # of the squared shift: the variance among anchors that both sides must share
-_LONG, _MOST = 0.5, 0.6  # a shift of so many radii needs partners for this share of the cells
+_LONG = 0.3  # radii; a longer shift could as well lead along a lineage, and needs one of:
+_MOST, _ALIKE = 0.6, 0.85  # partners for this share of the cells, or this correlation of the sides
 _NEGLIGIBLE = 0.1  # radii: batches this close are mixed as they are
 _WIDTH = 0.15  # of the kernel that spans one population, in cosine distance
 _PRIOR = 0.05  # the weight of the whole batch's shift in an anchor's offset, beside its own
@@ -50,7 +52,7 @@ class _Pairs:
     """Soft mutual nearest neighbours of each anchor."""
 
     table: np.ndarray  # anchors by the target's: 1 for each other's best match
-    strength: np.ndarray  # the largest in each row
+    strength: np.ndarray  # the largest in each row; less where the partners are few
     gaps: np.ndarray  # to the mean of its partners, before any shift
     errors: np.ndarray  # of the gaps, squared
     clear: np.ndarray  # whether no other population of the target is nearly as close
@@ -76,19 +78,20 @@ def match(own: Anchors, target: Anchors, radius: float, farthest: float = np.inf
             return None
         weights = _weights(own, pairs, matched)
         common = weights @ steps
-    length = np.linalg.norm(common)
-    if (
-        length > farthest
-        or (length > _LONG * radius and np.average(matched, weights=own.sizes) < _MOST)
-        or not _share_structure(own.means, pairs.gaps, weights)
-    ):
+    length, share = np.linalg.norm(common), np.average(matched, weights=own.sizes)
+    covariance, correlation = _agreement(own.means, own.means + pairs.gaps, weights)
+    # Two types alone in their batches agree in depth or in the cell cycle, which is far less.
+    if length > farthest or covariance < _STRUCTURE * length**2:
+        return None
+    if length > _LONG * radius and share < _MOST and correlation < _ALIKE:
         return None
     near, prior = near * matched, _PRIOR * own.sizes[:, None]
     offsets = (near @ steps + prior * common) / (near.sum(axis=1, keepdims=True) + prior)
     # Anchors beside a matched pair, in the same population, count as having partners too.
     partners = pairs.table[matched].max(axis=0) > _MUTUAL**2
     matched = near.sum(axis=1) > prior[:, 0]
-    if length**2 - weights**2 @ pairs.errors < (_NEGLIGIBLE * radius) ** 2:
+    noise = weights**2 @ np.maximum(pairs.errors, _lengths(steps - common) ** 2)
+    if length**2 - 2 * noise < (_NEGLIGIBLE * radius) ** 2:
         return Match(None, own, matched, partners)
     shift = Shift(origin.astype(np.float32), regions.astype(np.float32), offsets.astype(np.float32))
     return Match(shift, Anchors(shift(own.means), own.sizes, own.errors), matched, partners)
@@ -105,7 +108,9 @@ def _pair_up(own: Anchors, target: Anchors, shift: np.ndarray) -> _Pairs:
     shares = table * target.sizes
     shares /= shares.sum(axis=1, keepdims=True)
     gaps, errors = shares @ target.means - own.means, own.errors + shares**2 @ target.errors
-    return _Pairs(table, table.max(axis=1), gaps, errors, clear)
+    wanted = np.minimum(_PARTNER_CELLS, _PARTNER_SHARE * own.sizes)
+    strength = table.max(axis=1) * np.minimum(1, table @ target.sizes / wanted) ** 2
+    return _Pairs(table, strength, gaps, errors, clear)
 
 
 def _weights(own: Anchors, pairs: _Pairs, among: np.ndarray) -> np.ndarray:
@@ -153,14 +158,11 @@ def _within_span(gaps: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndar
     return (roots * np.linalg.solve(systems, (roots * products)[..., None])[..., 0]) @ gaps
 
 
-def _share_structure(means: np.ndarray, gaps: np.ndarray, weights: np.ndarray) -> bool:
-    """Whether the matched anchors differ among themselves, alike on both sides, beside the shift.
-
-    Two types alone in their batches match in depth or in the cell cycle, which is far less.
-    """
-    shift, ours = weights @ gaps, means - weights @ means
-    covariance = weights @ (ours * (ours + gaps - shift)).sum(axis=1)
-    return bool(covariance >= _STRUCTURE * (shift @ shift))
+def _agreement(ours: np.ndarray, theirs: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The covariance and correlation of paired points, summed over coordinates."""
+    sides = [(side - weights @ side) * np.sqrt(weights)[:, None] for side in (ours, theirs)]
+    covariance = float(np.vdot(*sides))
+    return covariance, covariance / (float(np.prod(np.linalg.norm(sides, axis=(1, 2)))) + 1e-12)
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:

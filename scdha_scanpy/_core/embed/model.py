@@ -13,6 +13,7 @@ from ..compute.rows import Rows
 from ..expression.cells import Reader
 from .align import Alignment, align_batches, align_onto
 from .components import balancing_weights, fit_components
+from .ignored import Unwanted, projection
 from .settings import DEFAULT, Settings
 from .shift import Shift, apply_shifts
 from .vae import Encoder, fit_ensemble
@@ -82,6 +83,7 @@ def fit_inputs(
     settings: Settings,
     rng: np.random.Generator,
     first: int | None = None,
+    unwanted: Unwanted | None = None,
 ) -> Inputs:
     """Fit on the sample's values of the selected genes, with their `weights`.
 
@@ -96,6 +98,9 @@ def fit_inputs(
         data = apply_shifts(data, batches, found.shifts)
         return Inputs(data, centre, basis, found.shifts, found.matched)
     centre, basis, data = fit_components(values, weights, settings.components, rng)
+    if unwanted is not None:
+        kept = projection(data, unwanted, apart)
+        basis, data = basis @ kept, data @ kept
     found = align_batches(data, batches, apart, first)
     inputs = Inputs(data, centre, basis, found.shifts, found.matched)
     return _moved_and_centred(inputs, batches) if found.shifts else inputs

@@ -40,12 +40,21 @@ class Reader:
 
 
 @dataclass(frozen=True)
+class Ignored:
+    """The variation that a model must not follow."""
+
+    programmes: list[np.ndarray]  # each one's genes, among the reader's columns
+    covariates: np.ndarray  # a row for every cell of the matrix
+
+
+@dataclass(frozen=True)
 class Cells:
     matrix: Rows
     read: Reader
     batches: np.ndarray
     index: np.ndarray  # the sampled rows
     sample: sparse.csr_array  # their values as stored
+    ignored: Ignored | None = None
 
     def pool(self, genes: np.ndarray | slice = slice(None)) -> tuple[sparse.csr_array, np.ndarray]:
         """The normalised sample without its flat cells, and the batch of each row."""

@@ -9,9 +9,11 @@ from .normalize import reduce_rows
 _JUDGED_CELLS = 20  # in a smaller batch, even a common gene can be missed by chance
 _COMMON = 0.8  # of the cells, in every batch that has the gene at all
 _FEWEST_COMMON = 50  # genes; in shallow data the most detected stand in
-# Shares of the common genes. A batch that is all one cell type seldom lacks over 3% of them, but
-# one cell line beside another can, so more is asked of groups that nobody has called batches.
-_OTHER_LIST, _SURELY_OTHER_LIST = 0.05, 0.12
+# A batch on another list of genes lacks this share of the common ones outright. A batch of other
+# cell types lacks some too, but then has as many at under this part of their usual rate.
+_OTHER_LIST, _FAINT = 0.05, 0.2
+# More is asked of groups that nobody has called batches: they may be types as bare as platelets.
+_SURELY_OTHER_LIST, _SURELY_FAINT = 0.12, 0.5
 _SURPRISING = 5  # expected detections: none then happens by chance once in 150 genes
 
 
@@ -24,32 +26,26 @@ def detections(block: sparse.csr_array, batches: np.ndarray, n_batches: int) -> 
 
 
 def lacking_genes(
-    detected: sparse.csr_array, sizes: np.ndarray, only_lists: bool = False
+    detected: sparse.csr_array, sizes: np.ndarray, declared: bool
 ) -> dict[int, np.ndarray]:
-    """For each batch that lacks genes, their columns. `sizes` counts the cells of each batch.
+    """For each batch that came with another list of genes, the columns that it lacks.
 
-    A gene that is common elsewhere and never seen in a batch is missing there. Any other gene may
-    be the marker of a type that the batch does not hold, so it counts as missing only in a batch
-    whose gaps among the common genes show that it came with another list of genes.
-    With `only_lists`, nothing else counts, and the gaps must be wider.
+    `sizes` counts the cells of each batch, and `declared` says that the user named the batches.
+    No one gene shows a gap: insulin is in every cell of a pancreas, and in none of the blood.
     """
     judged = np.flatnonzero(sizes >= _JUDGED_CELLS)
     if not len(judged) or len(sizes) < 2:
         return {}
-    table, width = detected[judged].tocoo(), detected.shape[1]
-    lowest = np.full(width, np.inf)
-    np.minimum.at(lowest, table.col, table.data / sizes[judged][table.row])
-    lowest[np.isinf(lowest)] = 0
-    rate = detected.sum(axis=0) / (sizes @ detected.sign()).clip(1)
-    level = min(_COMMON, np.sort(lowest)[-min(_FEWEST_COMMON, width)])
-    telling, lacking = lowest >= level, {}
-    share = _SURELY_OTHER_LIST if only_lists else _OTHER_LIST
+    share, faint = (_OTHER_LIST, _FAINT) if declared else (_SURELY_OTHER_LIST, _SURELY_FAINT)
+    totals, cells, lacking = detected.sum(axis=0), sizes @ detected.sign(), {}
     for batch in judged:
-        unexpected = rate * sizes[batch] >= _SURPRISING
-        absent = unexpected & (detected[[batch]].toarray()[0] == 0)
-        if (absent & telling).sum() < max(3, share * telling.sum()):
-            absent &= (lowest >= _COMMON) & (not only_lists)
-        if absent.any():
+        own, size = detected[[batch]].toarray()[0], sizes[batch]
+        rate = (totals - own) / (cells - size * (own > 0)).clip(_JUDGED_CELLS)  # elsewhere
+        rank = min(_FEWEST_COMMON, len(rate))
+        common = rate >= min(_COMMON, np.partition(rate, -rank)[-rank])
+        absent = (own == 0) & (rate * size >= _SURPRISING)
+        scarce = common & (own > 0) & (own < faint * rate * size)
+        if (absent & common).sum() >= max(3, share * common.sum(), 2 * scarce.sum()):
             lacking[int(batch)] = np.flatnonzero(absent)
     return lacking
 
