@@ -18,7 +18,7 @@ Ignore = str | Sequence[str] | None
 _NAMES = (*PROGRAMMES, MITOCHONDRIAL)
 
 
-def ignoring(adata: AnnData, source: Source, ignore: Ignore) -> Source:
+def ignoring(adata: AnnData, source: Source, ignore: Ignore, quiet: bool = False) -> Source:
     """`source`, with what its models must ignore. A programme's name wins over a column's."""
     names = [] if ignore is None else list(dict.fromkeys(np.atleast_1d(ignore).tolist()))
     if not names:
@@ -34,7 +34,8 @@ def ignoring(adata: AnnData, source: Source, ignore: Ignore) -> Source:
             f"ignore={name!r} had no effect: no gene has the human or mouse symbol of one in that "
             "programme. Score it yourself, and pass that column of `obs`."
         )
-        notice(note)
+        if not quiet:
+            notice(note)
         params["notes"] = [*params.get("notes", []), note]
     return replace(source, cells=replace(source.cells, ignored=ignored), params=params)
 
