@@ -1,6 +1,6 @@
 """Label transfer beside CellTypist, an SVM, ingest and the paper's tree baselines.
 
-python -m benchmarks.transfer [pancreas] [harder] [complete] [unknown] [alone] [panels]
+python -m benchmarks.transfer [pancreas] [harder] [complete] [unknown] [alone] [protocols] [panels]
 
 `--ours` leaves out the peers, and `--quick` takes one seed.
 """
@@ -187,7 +187,8 @@ def complete(seeds: Iterable[int]) -> None:
     names = ["suite", "route", "accuracy", "unknown=None", "calibration error"]
     table = pd.DataFrame(rows, columns=names)
     both = table[table["suite"].str.startswith("pancreas")].assign(suite="pancreas, all 16")
-    report("Whole references", pd.concat([table, both]).groupby(names[:2], sort=False).mean())
+    runs = pd.concat([table, both]).groupby(names[:2], sort=False)
+    report("Whole references", runs.mean().assign(worst=runs["accuracy"].min()))
 
 
 def unknown(seeds: Iterable[int], peers: bool) -> None:
@@ -244,6 +245,26 @@ def alone(seeds: Iterable[int]) -> None:
     report("Types that change by over 0.05", table.loc[change.abs() > 0.05, names[3:]])
 
 
+def protocols(seeds: Iterable[int]) -> None:
+    """Nuclei from whole cells, and queries thinned to few counts. No type is absent."""
+    rows = []
+    for seed, route in itertools.product(seeds, ROUTES):
+        some = [pairs.nuclei()]
+        for pair in pairs.halves(pairs.HELD_OUT_SETS, seed):
+            some += [pairs.shallow(pair, depth, seed) for depth in (50, 100, 300)]
+        for pair in some:
+            try:
+                cells = outcome(pair, route, seed).query("known")
+            except ValueError as refusal:
+                print(f"{pair.name}, {route}: {refusal}")
+                continue
+            shares = (cells["label"] == cells["truth"]).mean(), (cells["label"] == UNKNOWN).mean()
+            rows.append((pair.name, route, *shares, calibration_error(cells)))
+    names = ["query", "route", "accuracy", "unknown", "calibration error"]
+    table = pd.DataFrame(rows, columns=names).groupby(names[:2], sort=False).mean()
+    report("Other protocols and depths", table.unstack(sort=False))
+
+
 def panels() -> None:
     """Queries with a random part of the genes, and queries from other donors and protocols."""
     table = {}
@@ -266,6 +287,7 @@ def main() -> None:
         "complete": lambda: complete(seeds),
         "unknown": lambda: unknown(seeds, peers),
         "alone": lambda: alone(seeds),
+        "protocols": lambda: protocols(seeds),
         "panels": panels,
     }
     with options(messages=False):

@@ -3,6 +3,7 @@
 python -m benchmarks.transfer_fit
 """
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from unittest.mock import patch
@@ -22,17 +23,23 @@ from .transfer_pairs import Pair
 
 # How much each kind of run counts, for its cells of new types and of known types.
 WEIGHTS = {
-    "halves": (1.5, 4.5),
+    "halves": (3, 4.5),
     "simulated": (0.3, 2),
-    "pancreas": (1.5, 4.5),
+    "pancreas": (3, 12),
     "harder": (0.5, 3),
     "batches": (1, 3),
     "sparing": (0.7, 3),
-    "complete": (0, 20),  # the usual case, where any "Unknown" is a loss
+    "shallow": (0.3, 3),
+    "protocol": (0.3, 3),
+    "complete": (0, 80),  # the usual case, where any "Unknown" is a loss
     "alone": (0, 6),
     "new alone": (0.2, 0),
-    "tissue": (1.5, 0),
+    "tissue": (2, 0),
+    "tissue panel": (0.7, 0),
 }
+# At most so many of a pair's types are left out in turn, and queried as a sorted sample.
+ABSENT_TYPES = {"halves": 6, "simulated": 2, "pancreas": 9, "harder": 6, "batches": 5, "sparing": 3}
+SORTED_TYPES = 3
 # A few cells of an absent type fall in groups of known ones. This term takes them up in the fit,
 # so that they do not flatten the signs; the product has no use for it.
 BACKGROUND = {"background": (-0.7, {"towards_rival": 1.7})}
@@ -59,25 +66,48 @@ def sparing(some: list[Pair]) -> Iterator[Pair]:
             yield Pair(f"{pair.name}, few genes", shared[:, panel].copy(), query)
 
 
+def panels(pair: Pair) -> Iterator[Pair]:
+    """The pair on small panels of the query's variable genes, where chance matches are likelier."""
+    common = pair.query.var_names.str.upper().isin(pair.reference.var_names.str.upper())
+    logs = pair.query.X[:, common].log1p()
+    variance = np.ravel(logs.power(2).mean(axis=0)) - np.ravel(logs.mean(axis=0)) ** 2
+    variable = np.flatnonzero(common)[np.argsort(-variance)[:600]]
+    for size in (size for size in (70, 200) if size < len(variable)):
+        genes = np.random.default_rng(size).choice(variable, size, replace=False)
+        yield Pair(f"{pair.name}, {size} genes", pair.reference, pair.query[:, genes].copy())
+
+
 def runs() -> Iterator[tuple[str, Pair, str | None]]:
     """The kind of run, its pair, and the query's type that the reference lacks."""
     kinds = {
-        "halves": pairs.halves(pairs.TUNING_SETS),
+        "halves": list(pairs.halves(pairs.TUNING_SETS)),
         "simulated": simulated(),
         "pancreas": [pair for pair in pairs.pancreas_pairs() if pairs.TUNING_STUDY in pair.name],
         "harder": pairs.harder_pairs(),
         "batches": pairs.batch_pairs(),
     }
     kinds["sparing"] = sparing([*kinds["pancreas"], *kinds["batches"]])
+    counted = [*kinds["halves"][:5], *kinds["batches"][-2:]]
+    kinds["shallow"] = map(pairs.shallow, counted * 2, itertools.cycle([50, 100, 300]))
+    kinds["protocol"] = (
+        pairs.distorted(pair, genes)
+        for pair in [*counted, *kinds["harder"][:2]]
+        for genes in (1_000, 6_000)
+    )
+    rng = np.random.default_rng(0)
     for kind, some in kinds.items():
         for pair in some:
             yield "complete", pair, None
-            for absent in pair.types():
-                yield kind, (rest := pair.without(absent)), absent
-                yield "alone", pair.alone(absent), None
-                yield "new alone", rest.alone(absent), absent
+            types = list(rng.permutation(pair.types()))
+            for absent in types[: ABSENT_TYPES.get(kind, 1)]:
+                yield kind, pair.without(absent), absent
+            if kind not in ("shallow", "protocol"):
+                yield from (("alone", pair.alone(own), None) for own in types[:SORTED_TYPES])
+            if kind in ("halves", "batches"):
+                yield "new alone", pair.without(types[0]).alone(types[0]), types[0]
     for pair in pairs.other_tissues(tuning=True):
         yield "tissue", pair, "foreign"
+        yield from (("tissue panel", some, "foreign") for some in panels(pair))
 
 
 def measure(kind: str, pair: Pair, absent: str | None) -> pd.DataFrame:
@@ -90,7 +120,7 @@ def measure(kind: str, pair: Pair, absent: str | None) -> pd.DataFrame:
         return found
 
     # With one thread the blocks come in order.
-    with patch.object(classifier.Classifier, "__call__", watch), options(threads=1):
+    with patch.object(classifier.Classifier, "__call__", watch), options(threads=1, messages=False):
         sd.tl.dha_classify(pair.query.copy(), pair.reference, "label")
     table = pd.DataFrame(seen[0][0].evidence.measures).astype(float)
     groups, truth = np.concatenate([some for _, some in seen]), pair.query.obs["label"]

@@ -7,6 +7,7 @@ from functools import cache
 
 import anndata as ad
 import numpy as np
+from scipy import sparse
 
 from scdha_scanpy._input.genes import is_numbered
 
@@ -105,6 +106,39 @@ def batch_pairs() -> list[Pair]:
     blood = _both_ways(pbmc3k=cells("pbmc3k", True)[:1500], kang=kang[kang.obs["batch"] == "CTRL"])
     donors = list(held_out("baron_human_quarter", "batch"))[2:]
     return [*donors, *held_out("cellbench", "protocol"), *blood]
+
+
+def nuclei() -> Pair:
+    """Nuclei of mouse cortex from whole cells of it, on 179 genes. No type is absent."""
+    whole, query = cells("zeisel_sub")[::2].copy(), cells("chen_snare_cortex")[::5].copy()
+    whole.obs["label"] = whole.obs["label"].str.replace("ca1|s1", "", regex=True)
+    kinds = {"As": "astrocytes", "Ol": "oligodendrocytes", "In": "interneurons"}
+    kinds |= {f"E{layer}": "pyramidal" for layer in range(2, 7)}
+    query.obs["label"] = query.obs["label"].str[:2].map(kinds)
+    return Pair("nuclei", whole, query[query.obs["label"].notna()].copy())
+
+
+def shallow(pair: Pair, depth: int, seed: int = 0) -> Pair:
+    """With the query's counts thinned to a median of `depth`."""
+    query = pair.query.copy()
+    query.X = values = sparse.csr_matrix(query.X)
+    kept = min(1, depth / np.median(np.ravel(values.sum(axis=1))))
+    values.data[:] = np.random.default_rng(seed).binomial(values.data.astype(int), kept)
+    values.eliminate_zeros()
+    return Pair(f"{pair.name}, {depth} counts", pair.reference, query, pair.halves)
+
+
+def distorted(pair: Pair, genes: int, seed: int = 0) -> Pair:
+    """As if by a very different protocol: a panel of `genes`, each captured at its own rate."""
+    rng, values = np.random.default_rng(seed), sparse.csr_matrix(pair.query.X)
+    seen = np.argsort(-np.ravel((values > 0).sum(axis=0)), kind="stable")[:6_000]
+    query = pair.query[:, np.sort(rng.permutation(seen)[:genes])].copy()
+    query.X = values = sparse.csr_matrix(query.X)
+    rates = rng.lognormal(0, 1.5, query.n_vars)
+    values.data[:] = rng.binomial(values.data.astype(int), (rates / 8).clip(max=1)[values.indices])
+    values.eliminate_zeros()
+    query = query[np.diff(values.indptr) > 0].copy()
+    return Pair(f"{pair.name}, distorted on {genes} genes", pair.reference, query, pair.halves)
 
 
 def other_tissues(tuning: bool) -> Iterator[Pair]:

@@ -7,7 +7,7 @@ from anndata import AnnData
 from ._input.fields import loaded, read_column
 from ._input.study import among, read_samples, sample_values
 from ._results.expression import open_expression
-from ._results.pseudobulks import failed_quality, read_compared_groups, sum_cells
+from ._results.pseudobulks import bad_cells, read_compared_groups, sum_cells
 
 __all__ = ["pseudobulk"]
 
@@ -42,7 +42,7 @@ def pseudobulk(
     (700, 765)
     """
     groupby, groups = read_compared_groups(adata, groupby)
-    samples = read_samples(adata, sample_key, ~failed_quality(adata)[1] & (groups.codes >= 0))
+    samples = read_samples(adata, sample_key, ~bad_cells(adata, groupby)[1] & (groups.codes >= 0))
     groups = among(groups, samples.codes >= 0)
     source = open_expression(adata, layer, use_raw, transform)
     bulks = sum_cells(source, groups, samples)

@@ -2,31 +2,22 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._core.compute.stacking import slice_rows
-from .._core.expression.cells import Cells
-from .._core.expression.normalize import Scaling, normalize
-from .._core.expression.units import find_unit
-from .._core.neighbors.graph import unit_rows
-from .._core.neighbors.landmarks import choose_landmarks
-from .._core.neighbors.search import nearest
-from .._core.transfer.keep import CELLS, Kept, rounded, worthwhile_genes
-from .._core.transfer.profiles import Profiler, median_total
+from .._core.expression.normalize import Scaling
+from .._core.transfer.keep import Kept, with_stand_ins
+from .._core.transfer.keep import keep_cells as keep_cells
 from .hashes import digest, row_tags
 
 KEY = "kept_cells"  # in the embedding's record
 _FORMAT = 1
 _MATRIX = [field.name for field in fields(Kept)]
 _ARRAYS = [*_MATRIX, "genes", "tags", "depth", "total", "logged"]
-_PROBE_CELLS = 300  # enough to read a unit from, and to rank genes
-_SLACK = 1.5  # a sample up to this many times too large is kept whole, which is quicker
-_LEAST_CLASS = 5  # cells; a class with fewer kept cells borrows those nearest to its own
 
 
 @dataclass(frozen=True)
@@ -39,32 +30,6 @@ class KeptCells:
     logged: bool  # whether that matrix held logs
 
 
-def true_scaling(sample: sparse.csr_array, scaling: Scaling) -> Scaling:
-    """`scaling`, or the one that the values call for if a model took them as they were."""
-    return scaling if scaling.depth else find_unit(sample[:_PROBE_CELLS], "auto").scaling
-
-
-def keep_cells(cells: Cells, inputs: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
-    """Rows of the sample, and their arrays. Cells with remote `inputs` are favoured."""
-    block, rows, columns = cells.sample, cells.index, cells.read.columns
-    if len(rows) > CELLS * _SLACK:
-        chosen = choose_landmarks(unit_rows(inputs), np.arange(len(inputs)), CELLS).index
-        block, rows = block[chosen], rows[chosen]
-    probe = slice_rows(block, slice(0, min(len(rows), _PROBE_CELLS)))
-    scaling = replace(true_scaling(probe, cells.read.scaling), minmax=False)
-    genes = worthwhile_genes(Profiler(scaling, columns)(probe), len(rows))
-    logs = (
-        normalize(block, scaling, columns[genes])[0] if scaling.depth else block[:, columns[genes]]
-    )
-    return rows, {
-        **vars(rounded(logs)),
-        "genes": genes.astype(np.int32),  # positions among the model's "all_genes"
-        "depth": np.float64(scaling.depth),
-        "total": np.float64(median_total(probe, scaling)),
-        "logged": np.float64(bool(scaling.base)),
-    }
-
-
 def pack_cells(rows: np.ndarray, arrays: dict[str, Any], latent: np.ndarray) -> dict[str, Any]:
     """The record of what `keep_cells` gave, once all cells have their `latent`."""
     stored = {**arrays, "tags": row_tags(latent[rows])}
@@ -73,7 +38,7 @@ def pack_cells(rows: np.ndarray, arrays: dict[str, Any], latent: np.ndarray) -> 
 
 def unpack_cells(record: Mapping[str, Any]) -> KeptCells | None:
     """`None` if the embedding has none, as in files of version 0.2.0."""
-    from .model import unpack  # with torch, which the joint route does without
+    from .model import unpack  # imports torch, which the joint route does not need
 
     if (stored := record.get(KEY)) is None:
         return None
@@ -103,12 +68,4 @@ def labelled(
     tags, first = np.unique(row_tags(points), return_index=True)
     found = pd.Index(tags).get_indexer(kept.tags)
     present, their_rows = np.flatnonzero(found >= 0), first[found[found >= 0]]
-    own = codes[their_rows] >= 0
-    cells, rows = present[own], their_rows[own]
-    spare = pd.Series(voters[~np.isin(voters, rows)])
-    have = np.bincount(codes[rows], minlength=codes.max() + 1)[codes[spare]]
-    wanted = spare[spare.groupby(codes[spare]).cumcount() + have < _LEAST_CLASS].to_numpy()
-    if len(wanted) and len(present):
-        stand_ins = present[nearest(points[their_rows], 1, points[wanted])[0][:, 0]]
-        cells, rows = np.concatenate([cells, stand_ins]), np.concatenate([rows, wanted])
-    return cells, rows
+    return with_stand_ins(present, their_rows, points, codes, voters)

@@ -7,13 +7,14 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
+from .._core.expression.flags import ARTEFACTS
 from .._core.expression.gene_stats import GroupStats, group_stats
 from .._core.expression.normalize import Scaling, normalize
 from .._input.fields import read_column
 from .._input.groups import Groups, groups_to_compare, read_grouping
 from .._input.source import Source
 from . import keys as _keys
-from .provenance import results
+from .provenance import provenance_of, results
 
 _BAD = ("empty", "damaged", "doublet")
 
@@ -36,13 +37,20 @@ def read_compared_groups(adata: AnnData, groupby: str | None) -> tuple[str, Grou
     return groupby, groups_to_compare(adata, groupby)
 
 
-def failed_quality(adata: AnnData) -> tuple[list[str], np.ndarray]:
-    """The columns that `pp.dha_quality` wrote, and the cells that one of them calls bad."""
+def bad_cells(adata: AnnData, groupby: str) -> tuple[list[str], np.ndarray]:
+    """The columns that `pp.dha_quality` wrote, and the cells that one of them calls bad.
+
+    Cells are bad too if `tl.dha_annotate` named their group in `groupby` as doublets or debris.
+    """
     keys = [key for key, found in results(adata).items() if found["tool"] == "pp.dha_quality"]
     keys = [key for key in dict.fromkeys([_keys.QUALITY, *keys]) if key in adata.obs.columns]
     bad = np.zeros(adata.n_obs, bool)
     for key in keys:
         bad |= read_column(adata, key).isin(_BAD).to_numpy()
+    if provenance_of(adata, groupby).get("tool") == "tl.dha_annotate":
+        bad |= (
+            read_column(adata, groupby).isin([flag.capitalize() for flag in ARTEFACTS]).to_numpy()
+        )
     return keys, bad
 
 

@@ -17,7 +17,7 @@ from .._input.study import Study, among, read_study
 from .._results import keys as _keys
 from .._results.expression import open_expression
 from .._results.provenance import claim
-from .._results.pseudobulks import failed_quality, read_compared_groups, sum_cells
+from .._results.pseudobulks import bad_cells, read_compared_groups, sum_cells
 
 _TESTS = {True: "negative binomial quasi-likelihood F-test", False: "moderated t-test"}
 _EFFECTS = ["log2_fold_change", "pvalue", "padj"]
@@ -43,7 +43,8 @@ def dha_compare(
     Samples are the replicates, never cells. Abundance gets a moderated t-test on the logits of
     each sample's proportions, as in propeller. Genes get a negative binomial quasi-likelihood
     F-test on each sample's summed counts, as in edgeR. Without replicates there are effect sizes
-    and no p-values. Cells that `pp.dha_quality` called bad are left out.
+    and no p-values. Cells that `pp.dha_quality` called bad are left out, and so are groups that
+    :func:`dha_annotate` named as doublets or debris.
 
     Parameters
     ----------
@@ -88,7 +89,7 @@ def dha_compare(
     """
     target = claim(adata, "tl.dha_compare", key_added, copy)
     groupby, every = read_compared_groups(adata, groupby)
-    quality_keys, bad = failed_quality(adata)
+    quality_keys, bad = bad_cells(adata, groupby)
     kept = ~bad & (every.codes >= 0)
     study = read_study(adata, condition_key, sample_key, reference, covariates, kept)
     groups = among(every, study.cells.codes >= 0)
@@ -113,7 +114,7 @@ def dha_compare(
 
     notes = [*study.notes, *_untested(record["comparisons"], abundance)]
     if bad.any():
-        notes.insert(0, f"Left out {bad.sum():,} cell(s) that pp.dha_quality called bad.")
+        notes.insert(0, f"Left out {bad.sum():,} empty, damaged or doubled cell(s).")
     for note in notes:
         notice(note)
     params = {**source.params, "condition_key": condition_key, "sample_key": sample_key}

@@ -150,6 +150,16 @@ def test_bad_cells_and_cells_without_a_condition_are_left_out():
     assert len(record["params"]["notes"]) == 2
 
 
+def test_groups_named_as_doublets_are_left_out():
+    adata = study()
+    sd.tl.dha_annotate(
+        adata, {"X": UP}, groupby="type", names=dict(A="T", B="B", C="Doublets", D="NK")
+    )
+    record = compare(adata, groupby=None)
+    assert set(record["abundance"]["group"]) == {"T", "B", "NK"}
+    assert record["proportions"]["n_cells"].sum() == (adata.obs["type"] != "C").sum()
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -10,6 +10,7 @@ from sklearn.neighbors import NearestCentroid
 from scdha_scanpy._core.expression.normalize import Scaling
 from scdha_scanpy._core.transfer import keep
 from scdha_scanpy._core.transfer.discriminant import Metric, fit_metric, fit_temperature
+from scdha_scanpy._core.transfer.profiles import DEPTH_FACTOR, thinned
 from scdha_scanpy._results.hashes import row_tags
 from scdha_scanpy._results.kept_cells import KeptCells, labelled
 
@@ -71,3 +72,11 @@ def test_a_class_with_no_kept_cell_borrows_the_nearest():
     codes = np.where(np.arange(20) == 7, 1, 0)
     cells, rows = labelled(kept, points, codes, np.arange(20))
     assert list(zip(cells, rows, strict=True)) == [*((i, 2 * i) for i in range(10)), (3, 7)]
+
+
+def test_thinning_gives_the_counts_of_a_shallower_run():
+    deep = np.random.default_rng(0).poisson(20, (4000, 3))
+    logs = sparse.csr_array(np.log1p(DEPTH_FACTOR * 0.05 * deep, dtype="f4"))
+    left = np.expm1(thinned(logs, 0.05, 0).toarray()) / DEPTH_FACTOR
+    found = left.mean(), left.var(), (left == 0).mean()
+    np.testing.assert_allclose(found, [1, 1, np.exp(-1)], rtol=0.05)  # Poisson with a mean of 1

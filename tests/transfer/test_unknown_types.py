@@ -45,7 +45,8 @@ def test_an_absent_type_is_unknown_and_its_genes_are_named(embedded, route, batc
     assert list(query.obsm["dha_label_probabilities"]) == ["type0", "type1"]
     (row,) = query.uns["dha_label"]["unknown"].itertuples()
     first = 15 * int(row.closest[-1])
-    assert row.n_cells == 50
+    assert (row.n_cells, row.suggestion) == (50, "Unknown")  # these genes have no real names
+    assert row.confidence == pytest.approx(query.obs["dha_label_confidence"][absent].mean())
     assert set(row.higher.split(", ")) <= {f"Gene{i}" for i in range(30, 45)}
     assert set(row.lower.split(", ")) <= {f"Gene{i}" for i in range(first, first + 15)}
 
@@ -118,6 +119,7 @@ def test_b_cells_are_unknown_to_a_reference_without_them(blood, route):
     assert called(query).loc["B", "Unknown"] > 0.9
     assert without(query, "B").obs["dha_label_novel"].mean() < 0.03
     assert "CD79A" in query.uns["dha_label"]["unknown"]["higher"].iloc[0]
+    assert "B cell" in query.uns["dha_label"]["unknown"]["suggestion"].iloc[0]
     right = query.obs["dha_label"].astype(str) == query.obs["label"].astype(str).replace(
         "B", "Unknown"
     )
@@ -159,3 +161,37 @@ def test_cell_lines_are_not_called_progenitors(real):
     query = real("pollen")
     sd.tl.dha_classify(query, real("zheng_sorted"), "label")
     assert query.obs["dha_label_novel"].mean() > 0.95
+
+
+def confidence_gap(query):
+    right = query.obs["dha_label"].astype(str) == query.obs["label"].astype(str)
+    return query.obs["dha_label_confidence"].mean() - right.mean()
+
+
+def test_nuclei_are_labelled_from_whole_cells(real):
+    reference, query = real("zeisel_sub"), real("chen_snare_cortex")[1::10].copy()
+    reference.obs["label"] = reference.obs["label"].str.replace("ca1|s1", "", regex=True)
+    kinds = {"As": "astrocytes", "Ol": "oligodendrocytes", "In": "interneurons"}
+    kinds |= {f"E{layer}": "pyramidal" for layer in range(2, 7)}
+    query.obs["label"] = query.obs["label"].str[:2].map(kinds)
+    query = query[query.obs["label"].notna()].copy()
+    sd.tl.dha_classify(query, reference, "label")
+    assert query.obs["dha_label_novel"].mean() < 0.1
+    assert abs(confidence_gap(query)) < 0.08
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_shallow_query_is_not_overconfident(blood, route):
+    reference, query = blood[0], blood[1].copy()
+    query.X.data[:] = np.random.default_rng(0).binomial(query.X.data.astype(int), 0.03)
+    sd.tl.dha_classify(query, reference, "label", route=route)
+    assert query.obs["dha_label_novel"].mean() < 0.05
+    assert abs(confidence_gap(query)) < 0.08
+
+
+def test_another_protocol_is_not_another_tissue():
+    query = counts((120, 90, 60), seed=1)
+    rates = np.random.default_rng(0).lognormal(-2, 1.5, query.n_vars).clip(max=1)
+    query.X = np.random.default_rng(1).binomial(query.X.toarray().astype(int), rates)
+    sd.tl.dha_classify(query, counts(), "label")
+    assert np.diag(called(query)).min() > 0.9

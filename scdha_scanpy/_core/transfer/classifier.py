@@ -12,12 +12,13 @@ from ..neighbors.graph import indicator, unit_rows
 from .discriminant import Linear, Metric, balanced, fit_metric, fit_temperature, squared_lengths
 from .groups import fit_groups
 from .novelty import Evidence, Side, novelty, weigh
-from .profiles import informative_genes
+from .profiles import informative_genes, thinned
 
 _ROUNDS = 3
-_SHARED_CELLS, _OWN_CELLS = 10, 30  # this many give half weight to the shared shift, and their own
-_LEAST_EFFECT = 0.05  # in variances of a cell; halves of one data set stay under it
-_REFERENCE_WEIGHT = 0.5  # of its residuals beside the query's, which show the scatter that matters
+# Cells of a class that give half weight to its part in the shared shift, and to its own shift.
+_SHARED_CELLS, _OWN_CELLS = 10, 30
+_LEAST_EFFECT = 0.05  # batch effect, in variances of a cell; halves of one data set stay under it
+_REFERENCE_WEIGHT = 0.5  # of its residuals, when they are pooled with the query's
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,11 @@ class Reference:
     values: sparse.csr_array  # logs on the common genes
     codes: np.ndarray
     classes: GroupStats
+    kept: float  # the query's depth over the reference's, at most 1
 
     @classmethod
-    def of(cls, values: sparse.csr_array, codes: np.ndarray) -> "Reference":
-        return cls(values, codes, add_up([block_sums(values, codes, codes.max() + 1)]))
+    def of(cls, values: sparse.csr_array, codes: np.ndarray, kept: float) -> "Reference":
+        return cls(values, codes, add_up([block_sums(values, codes, codes.max() + 1)]), kept)
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,11 @@ def fit_classifier(reference: Reference, sample: sparse.csr_array, seed: int) ->
     """`sample` has logs of query cells in random order, on the same genes as the reference."""
     whole = add_up([block_sums(sample, np.zeros(sample.shape[0], np.intp), 1)])
     genes = informative_genes(reference.classes, whole)
+    values = take_columns(reference.values, genes)
+    if reference.kept < 1:
+        values = thinned(values, reference.kept, seed)
     known, profiles = (
-        Side.of(_profiles(reference.values, genes), reference.codes),
+        Side.of(unit_rows(values.toarray()), reference.codes),
         _profiles(sample, genes),
     )
     groups = fit_groups(profiles, seed)
@@ -71,8 +76,8 @@ def fit_classifier(reference: Reference, sample: sparse.csr_array, seed: int) ->
     reach = 1 - _LEAST_EFFECT / max(evidence.batch_effect, _LEAST_EFFECT)
     means = known.means
     if reach:
-        # The query's scatter comes first: if it holds two protocols, the metric then discounts
-        # their difference, and a class that one of them pulls does not win all its cells.
+        # Pool the query's scatter in before moving the means. If the query mixes two protocols,
+        # the metric then discounts their difference, and cells are not labelled by protocol.
         own = Side.of(profiles, evidence.classes[codes]).residuals
         own *= reach * (1 - chances[codes, None])
         metric = fit_metric(np.vstack([scatter * np.float32(_REFERENCE_WEIGHT), own]), seed)
@@ -91,7 +96,7 @@ def _adapt(
 
     They go the share `reach` of the way. Groups that may be new pull only by their `trust`.
     """
-    noise = known.scatter(metric) / known.sizes  # by which a small class's mean is far from all
+    noise = known.scatter(metric) / known.sizes  # the squared sampling error of each mean
     for _ in range(_ROUNDS):
         members = indicator(classes, len(known.means)) * (trust * query.sizes)
         cells = members.sum(axis=1)[:, None]

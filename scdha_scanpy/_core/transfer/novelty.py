@@ -1,61 +1,57 @@
 """The probability that a group of query cells is of a type that the reference lacks.
 
-No one distance can say: a protocol moves cells further than a related type does. So there are
-three signs, each of which holds where another fails, and their odds add up.
+No one distance can say, since a protocol moves cells further than a related type does. So the odds
+of three logistic models add up, each for a case that the others miss:
 
-* Deserted: no reference cell lies in the group, although the two sides mix elsewhere. It finds
+* deserted: no reference cell lies in the group, although the two sides mix elsewhere. This finds
   close types within a study.
-* Displaced: the group has left its class towards another, and lies far from the query's own cells
-  of that class, its home. A batch effect seldom points at another class. A new type also has genes
-  of its own, and leaves its class a home of fitting size, which a change of condition does not.
-* Foreign: the cells lack their class's markers and its profile, no reference cells are near, and no
-  class is clearly the nearest. It needs no known cells in the query, so it finds another tissue.
+* displaced: the group has no class's markers, has moved towards a second class, and lies far from
+  its home, which is the query's own cells of its class. This finds distinct types between studies.
+* foreign: the query's classes do not differ from each other as the reference's do, and none is
+  clearly the nearest. This finds another tissue. Another protocol, such as nuclei, loses the
+  markers' levels too, but keeps those differences.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import expit, logsumexp, softmax
 
 from ..neighbors.graph import group_means, indicator, unit_rows
 from .discriminant import Metric, squared_lengths
 
-_SOFTNESS = 3.0  # a usual temperature, for the mix of classes in a group
+_SOFTNESS = 3.0  # a usual softmax temperature, used here before the real one is fitted
 _MATCHED = 10  # reference cells with which a group is compared
-_MARKERS = 20  # of each class
+_MARKERS = 10  # of each class
 _SCATTER_CELLS = 500  # enough for one mean
-_LEAST_SEPARATION = 30.0  # squared SDs; between closer classes, cells lie anywhere
+_LEAST_SEPARATION = 30.0  # squared SDs, added to a gap between classes, which may be nearly 0
 _LEAST_MISFIT = 0.02  # in variances of a cell: what two halves of one real data set show
-_LEAST_CLARITY = 0.05  # usual for another tissue; less says only that two classes are alike
-_SURE_SIZE = 30  # cells, whose mean is precise enough; counts have no effect far beyond it
-_BEST_SHARE, _MOST_SHARE = 0.25, 0.7  # quantiles of the query's cells: its best part, and most
+_LEAST_CLARITY = 0.05  # usual for another tissue; lower values only mean that two classes are alike
+_ALIKE = 0.04  # of the median squared gap between classes: groups this near share their evidence
+_CHOSEN_NOISE = 1.5  # times the sampling noise of a mean, since k-means chose the groups to differ
+_SURE_SIZE = 60  # cells alike; fewer may be doublets or debris, and more add nothing
+_HALF_WEIGHT = 20  # cells that give a class half weight among the query's classes
+_BEST_SHARE, _MOST_SHARE = 0.25, 0.7  # quantiles over the query's cells of a bad sign
 
 # Each sign's log odds: an intercept, and slopes on log(measure + _OFFSET). They are fitted by
 # `python -m benchmarks.transfer_fit`.
 _OFFSET = 0.02
 Signs = dict[str, tuple[float, dict[str, float]]]
 SIGNS: Signs = {
-    "deserted": (
-        -22.2,
-        {"occupancy": -2.2, "misfit_elsewhere": -6.1, "markers_lost": 1.1, "size": 0.7},
-    ),
+    "deserted": (-15.7, {"vacancy": 2.2, "misfit_elsewhere": -5.3}),
     "displaced": (
-        3.6,
+        -2.1,
         {
-            "towards_rival": 2.6,
-            "from_home": 4.4,
-            "gained": 1.7,
-            "crowding": -0.7,
-            "markers_lost": 2.2,
-            "best_markers_lost": -1.3,
-            "size": 1.8,
-            "class_size": -0.5,
+            "markers_lost": 2.9,
+            "best_markers_lost": -2.3,
+            "towards_rival": 3.8,
+            "from_home": 4.9,
+            "crowding": -1.2,
+            "size": 2.4,
         },
     ),
-    "foreign": (
-        4.4,
-        {"best_markers_lost": 13.3, "best_unlikeness": 3.9, "misfit": 3.7, "best_clarity": -3.1},
-    ),
+    "foreign": (-4.3, {"mismatch": 18.2, "misfit_elsewhere": 4.9, "best_clarity": -4.2}),
 }
 
 
@@ -86,7 +82,7 @@ class Side:
 class Evidence:
     classes: np.ndarray  # each group's likeliest
     batch_effect: float  # the misfit that most of the query stays under: near 0 within a study
-    measures: dict[str, np.ndarray]  # one value for each group
+    measures: dict[str, np.ndarray]  # as logs, one for each group
 
 
 def novelty(measures: dict[str, np.ndarray]) -> np.ndarray:
@@ -94,7 +90,7 @@ def novelty(measures: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def log_odds(measures: dict[str, np.ndarray], base: float, slopes: dict[str, float]) -> np.ndarray:
-    return np.sum([s * np.log(measures[name] + _OFFSET) for name, s in slopes.items()], 0) + base
+    return np.sum([slope * measures[name] for name, slope in slopes.items()], axis=0) + base
 
 
 def weigh(
@@ -122,24 +118,38 @@ def weigh(
     for own in (classes == code for code in np.unique(classes)):
         elsewhere[own] = among(misfit, _MOST_SHARE, own if own.all() else ~own)
     separations = metric.distances(known.means, known.means)
-    lost, unlike = _markers_lost(known, query, classes), _unlikeness(known, query, classes)
-    home, batch_effect = _homes(query, classes, claims[groups, classes]), among(misfit, _MOST_SHARE)
+    lost, home = _markers_lost(known, query), _homes(query, classes, claims[groups, classes])
+    white, scatter = metric(query.means), query.scatter(metric)
+    # k-means cuts one type into many groups, whose measures are noisy. So alike ones are averaged.
+    alike, best_lost = _alike(white, query.sizes, scatter, separations), among(lost, _BEST_SHARE)
+    pool = alike / alike.sum(axis=1, keepdims=True)
+    # A query of one class has no contrasts, so its lost markers stand in, on a like scale.
+    mismatch = _mismatch(known, query, classes) if np.ptp(classes) else np.sqrt(best_lost)
     measures = {
-        "occupancy": _occupancy(landed, mix, query.sizes),
+        "vacancy": pool @ (1 - _occupancy(landed, mix, query.sizes)),
         "misfit_elsewhere": elsewhere.clip(_LEAST_MISFIT),
-        "towards_rival": _towards_rival(known, metric, query.means - shift, classes, separations),
-        "from_home": _from_home(query, metric, home, separations),
-        "gained": _gained(query.means, home @ query.means, known.means[classes]),
         "crowding": _crowding(known, query, classes, home),
-        "size": query.sizes.clip(max=_SURE_SIZE),
-        "class_size": known.sizes[classes].clip(_SURE_SIZE, 10 * _SURE_SIZE),
         "markers_lost": lost,
-        "best_markers_lost": np.full(len(groups), among(lost, _BEST_SHARE)),
-        "best_unlikeness": np.full(len(groups), among(unlike, _BEST_SHARE)),
+        "towards_rival": _towards_rival(known, metric, query.means - shift, classes, separations),
+        "from_home": _from_home(white, query.sizes, scatter, home),
+        "size": alike.sum(axis=1).clip(max=_SURE_SIZE),
+        "best_markers_lost": np.full(len(groups), best_lost),
         "best_clarity": np.full(len(groups), among(_clarity(distances), 1 - _BEST_SHARE)),
-        "misfit": np.full(len(groups), batch_effect),
+        "mismatch": np.full(len(groups), mismatch),
     }
-    return Evidence(classes, batch_effect, measures)
+    pooled = {name: pool @ np.log(values + _OFFSET) for name, values in measures.items()}
+    return Evidence(classes, among(misfit, _MOST_SHARE), pooled)
+
+
+def _alike(
+    white: np.ndarray, sizes: np.ndarray, scatter: float, separations: np.ndarray
+) -> np.ndarray:
+    """Groups by groups: how many of the second's cells count as being like the first's."""
+    pairs = separations[np.triu_indices(len(separations), 1)]
+    gaps = cdist(white, white, "sqeuclidean")
+    gaps -= _CHOSEN_NOISE * scatter * (1 / sizes + 1 / sizes[:, None])
+    width = _ALIKE * (np.median(pairs) if len(pairs) else scatter) + 1e-6
+    return np.exp(-gaps.clip(0) / width) * sizes
 
 
 def _clarity(distances: np.ndarray) -> np.ndarray:
@@ -149,7 +159,7 @@ def _clarity(distances: np.ndarray) -> np.ndarray:
 
 
 def _occupancy(landed: np.ndarray, mix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Reference cells in each group, over the number expected where its classes really live."""
+    """Reference cells in each group, over the number expected from its classes' other groups."""
     members, weights = mix * sizes[:, None], landed * mix
     rates = (weights * landed / (members + 3)).sum(axis=0) / (weights.sum(axis=0) + 1e-6)
     return np.minimum((landed.sum(axis=1) + 1) / (members @ rates + 1), 1)
@@ -174,7 +184,7 @@ def _towards_rival(
     """The largest share of the way that each group has gone from its class to another."""
     distances = metric.distances(means, known.means)
     own = distances[np.arange(len(means)), classes]
-    # The mean of a few cells is far from every group by its own noise.
+    # A small class's mean has sampling error, which adds to its distance from every group.
     noise = known.scatter(metric) / known.sizes[classes]
     approach = (separations[classes] - distances + own[:, None]) / 2 - noise[:, None]
     return (approach / (separations[classes] + _LEAST_SEPARATION)).max(axis=1).clip(0)
@@ -196,41 +206,48 @@ def _crowding(known: Side, query: Side, classes: np.ndarray, home: np.ndarray) -
     return (known.sizes[classes] / known.sizes.sum() / (cells / query.sizes.sum())).clip(1)
 
 
-def _gained(means: np.ndarray, homes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The share of the squared gap from home in genes that are above both home and class."""
-    gaps = means - homes
-    return squared_lengths(gaps.clip(0) * (means > classes)) / (squared_lengths(gaps) + 1e-6)
-
-
 def _from_home(
-    query: Side, metric: Metric, home: np.ndarray, separations: np.ndarray
+    white: np.ndarray, sizes: np.ndarray, scatter: float, home: np.ndarray
 ) -> np.ndarray:
-    """Each group's distance from its home, in class separations.
+    """Each group's distance from its home, over that of a cell from its group.
 
     Both ends are in the query, so no batch effect lies between them.
     """
     contrast = np.eye(len(home)) - home
-    scatter = query.scatter(metric)
-    gaps = squared_lengths(contrast @ metric(query.means))
-    gaps -= scatter * np.square(contrast) @ (1 / (query.sizes - 1).clip(1))
-    pairs = separations[np.triu_indices(len(separations), 1)]
-    return np.sqrt(gaps.clip(0) / ((np.median(pairs) if len(pairs) else scatter) + 1e-6))
+    noise = np.square(contrast) @ (1 / (sizes - 1).clip(1))
+    return np.sqrt((squared_lengths(contrast @ white) / (scatter + 1e-6) - noise).clip(0))
 
 
-def _markers_lost(known: Side, query: Side, classes: np.ndarray) -> np.ndarray:
-    """How far the class's top markers have fallen to their level in other classes, from 0 to 1."""
+def _markers_lost(known: Side, query: Side) -> np.ndarray:
+    """How far a class's top markers have fallen to their level in the others, from 0 to 1.
+
+    Each group gets the class whose markers it keeps best, so a wrong first guess does not count.
+    """
     rest = (known.means.sum(axis=0) - known.means) / max(len(known.means) - 1, 1)
     variance = (group_means(np.square(known.profiles), known.codes) - known.means**2).clip(0)
     excess = (known.means - rest).clip(1e-9)
     strength = excess**2 / (variance + variance.mean() / 2 + 1e-12)
-    strength *= strength >= np.sort(strength, axis=1)[:, -_MARKERS:][:, :1]
-    kept = ((query.means - rest[classes]) / excess[classes]).clip(0, 1)
-    return np.average(1 - kept, axis=1, weights=strength[classes])
+    markers = np.argsort(-strength, axis=1, kind="stable")[:, :_MARKERS]
+    rest, excess, strength = (np.take_along_axis(a, markers, 1) for a in (rest, excess, strength))
+    kept = ((query.means[:, markers] - rest) / excess).clip(0, 1)
+    return (1 - (kept * strength).sum(axis=2) / strength.sum(axis=1)).min(axis=1).clip(0)
 
 
-def _unlikeness(known: Side, query: Side, classes: np.ndarray) -> np.ndarray:
-    """1 less the Pearson correlation of each group with its class."""
+def _mismatch(known: Side, query: Side, classes: np.ndarray) -> float:
+    """1 less the mean cosine between the two sides' contrasts of a class with the other classes.
+
+    What a protocol adds to a gene in all cells cancels in a contrast.
+    """
+    present, codes = np.unique(classes, return_inverse=True)
+    members = indicator(codes) * query.sizes
+    cells = members.sum(axis=1)
+    weights = cells / (cells + _HALF_WEIGHT)
+    others = (1 - np.eye(len(present))) * weights
+    contrast = np.eye(len(present)) - others / others.sum(axis=1, keepdims=True)
+    variance = squared_lengths(query.residuals.T) / len(query.codes)
+    scale = np.sqrt(variance + variance.mean() + 1e-9)
     ours, theirs = (
-        unit_rows(means - means.mean(axis=1, keepdims=True)) for means in (query.means, known.means)
+        unit_rows(contrast @ means / scale)
+        for means in (members @ query.means / cells[:, None], known.means[present])
     )
-    return (1 - (ours * theirs[classes]).sum(axis=1)).clip(0)
+    return float(1 - np.average((ours * theirs).sum(axis=1).clip(0, 1), weights=weights))

@@ -1,6 +1,6 @@
 """Expression on the genes that two data sets share, on one scale."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
@@ -9,27 +9,11 @@ from ..expression.gene_stats import MEAN_FLOOR, GroupStats, excess_variance
 from ..expression.markers import VARIANCE_FLOOR
 from ..expression.normalize import Scaling, reduce_rows, take_columns
 
-DEPTH_FACTOR = 2  # times the shallower side's depth: one molecule then stands clear of none
+# Scale to twice the shallower depth, so that one count stays well above zero after the log.
+DEPTH_FACTOR = 2
+_PROBE_CELLS = 500  # enough for a median depth
 _MARKERS, _VARIABLE = 700, 700  # genes that the reference's classes, and the query, may choose
 _SMALL_CLASS = 10  # cells; a class this small has noisy markers, and chooses fewer
-
-
-@dataclass(frozen=True)
-class Profiler:
-    """Takes blocks of a matrix to logs over its `columns`, which alone set each cell's total."""
-
-    scaling: Scaling
-    columns: np.ndarray
-
-    def __call__(self, block: sparse.csr_array) -> sparse.csr_array:
-        values = take_columns(block, self.columns)
-        values.data = self.scaling.linear(values.data)
-        if self.scaling.depth:
-            factors = self.scaling.depth / np.maximum(_totals(values), 1e-30)
-            values.data *= np.repeat(factors.astype(np.float32), np.diff(values.indptr))
-        if self.scaling.log:
-            values.data = np.log(values.data + 1)
-        return values
 
 
 def _totals(values: sparse.csr_array) -> np.ndarray:
@@ -49,10 +33,33 @@ def median_total(sample: sparse.csr_array, scaling: Scaling) -> float:
 
 def depth_within(sample: sparse.csr_array, scaling: Scaling, columns: np.ndarray) -> float:
     """The molecules that the median cell has in `columns` alone, or 0 if the unit has no depth."""
-    linear = _linear(sample, scaling)
+    linear = _linear(sample[:_PROBE_CELLS], scaling)
     shares = _totals(take_columns(linear, columns)) / np.maximum(_totals(linear), 1e-30)
     shares = shares[shares > 0]
     return float(f"{scaling.depth * np.median(shares):.3g}") if len(shares) else 0.0
+
+
+def at_one_depth(
+    *sides: tuple[sparse.csr_array, Scaling, np.ndarray], factor: float = 1
+) -> list[Scaling]:
+    """For each side's sample, scaling and columns, the scaling to `factor` times the least depth.
+
+    Deep cells are scaled down, since scaling shallow ones up would inflate their noise.
+    """
+    depth = factor * min(filter(None, (depth_within(*side) for side in sides)), default=0.0)
+    return [replace(scaling, depth=depth if scaling.depth else 0) for _, scaling, _ in sides]
+
+
+def thinned(logs: sparse.csr_array, kept: float, seed: int) -> sparse.csr_array:
+    """The deeper side's `logs` as if sequenced like the other: each molecule is `kept` by chance.
+
+    Scaling alone leaves deep cells smooth where shallow ones are mostly zeros.
+    """
+    fraction, whole = np.modf(np.expm1(logs.data) / np.float32(DEPTH_FACTOR * kept))
+    rng = np.random.default_rng(seed)
+    left = rng.binomial(whole.astype(np.int64), kept) + fraction * (rng.random(len(whole)) < kept)
+    values = np.log1p(DEPTH_FACTOR * left, dtype=np.float32)
+    return sparse.csr_array((values, logs.indices, logs.indptr), logs.shape)
 
 
 def variability(cells: GroupStats) -> np.ndarray:

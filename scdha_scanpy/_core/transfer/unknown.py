@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist, squareform
 
-from ..expression.gene_stats import GroupStats, add_up, block_sums
+from ..expression.gene_stats import GroupStats
 from ..expression.markers import Moments, effect_size
 
 _SAME_TYPE = 0.3  # squared gap between two groups' means, in variances of a cell
@@ -26,21 +25,17 @@ class UnknownType:
 
 
 def unknown_types(
-    sample: sparse.csr_array,
-    groups: np.ndarray,
+    stats: GroupStats,
     unknown: np.ndarray,
     closest: np.ndarray,
     classes: GroupStats,
     genes: np.ndarray,
 ) -> list[UnknownType]:
-    """`groups` is each sampled cell's; `unknown` and `closest` describe each group.
+    """`stats`, `unknown` and `closest` describe each of the query's groups.
 
     Groups are compared on `genes`. A gene is named if it differs both from the closest class and
     from the query's own cells of that class, so that it is not a batch effect.
     """
-    if not unknown.any():
-        return []
-    stats = add_up([block_sums(sample, groups, len(unknown))])
     chosen = np.flatnonzero(unknown)
     types = _join(stats.genes(genes), chosen)
     known, found = Moments.of(classes), []

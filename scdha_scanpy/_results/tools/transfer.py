@@ -14,12 +14,30 @@ def label_columns(key: str) -> list[str]:
 
 
 def _labels(adata: AnnData, result: Result) -> str:
-    common = result.params.get("n_common_genes")
-    return (
-        f"Labels ({result.params['label_key']}) were transferred from a reference with "
+    params, common = result.params, result.params.get("n_common_genes")
+    parts = [
+        f"Labels ({params['label_key']}) were transferred from a reference with "
         f"{len(result.record['classes'])} classes"
         + (f", with which the cells share {common:,} genes." if common else ".")
-    )
+    ]
+    if "unknown" not in result.record:  # version 0.2.0 had another classifier
+        return parts[0]
+    if params["refine"]:
+        parts.append(
+            "The classifier was a linear discriminant on marker and variable genes, in place of "
+            "the paper's nearest-neighbour vote in an embedding."
+        )
+    else:
+        space = "trained on both data sets" if params["route"] == "joint" else "the reference's own"
+        parts.append(
+            "As in the paper, each cell's ten nearest reference cells voted in an scDHA "
+            f"embedding, {space}."
+        )
+    if params.get("unknown") is not None and len(result.record["unknown"]):
+        parts.append(f'Cells of a type that the reference lacks were called "{params["unknown"]}".')
+    if params.get("majority_by") is not None:
+        parts.append(f"Each group ({params['majority_by']}) then took its commonest label.")
+    return " ".join(parts)
 
 
 def _unknown_types(record: Record) -> pd.DataFrame | None:

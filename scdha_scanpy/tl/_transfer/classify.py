@@ -101,8 +101,9 @@ def dha_classify(
     `obsm["dha_label_probabilities"]`
         A table of cells by known labels, given that the cell's type is among them.
     `uns["dha_label"]["unknown"]`
-        A table of the unknown types: `n_cells`, the `closest` known label, and the genes that are
-        `higher` and `lower` than in it.
+        A table of the unknown types: `n_cells`, the `suggestion` of the built-in tree of types,
+        the `confidence` that the reference lacks the type, the `closest` known label, and the
+        genes that are `higher` and `lower` than in it.
     `uns["dha_label"]["params"]`
         With the `route` taken and the number of genes in common.
 
@@ -114,7 +115,7 @@ def dha_classify(
     >>> bool((query.obs["dha_label"].astype(str) == query.obs["bulk_labels"]).mean() > 0.7)
     True
     """
-    from .labelling import NOVEL
+    from ..._core.transfer.labeller import NOVEL
     from .reference import has_matrix, open_query, read_labels
 
     columns, table_key = label_columns(key_added), _keys.probabilities(key_added)

@@ -1,21 +1,18 @@
 """A query and a reference on the genes that they share."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ..._core.compute.runtime import info
 from ..._core.expression.gene_stats import column_sums
-from ..._core.expression.normalize import Scaling
-from ..._core.transfer.profiles import depth_within
+from ..._core.transfer.profiles import at_one_depth as at_one_depth
 from ..._input.genes import Match, is_numbered, match_genes, name_kinds
 from ..._input.source import Source
 
 MIN_COMMON_GENES = 50
 _LEAST_AGREEMENT = 0.3  # rank correlation of gene totals; even two tissues have more, chance has 0
-_PROBE_CELLS = 500
 
 
 @dataclass(frozen=True)
@@ -92,17 +89,3 @@ def too_few(problem: str, query: Genes, known: Genes, count: int, remedy: str) -
         f"reference's like {_examples(known.readable())}. Use one kind of name in `var_names` or "
         "in a column of `var`."
     )
-
-
-def at_one_depth(
-    *sides: tuple[sparse.csr_array, Scaling, np.ndarray], factor: float = 1
-) -> list[Scaling]:
-    """For each side's sample, scaling and columns, the scaling to `factor` times the least depth.
-
-    Deep cells are scaled down, since scaling shallow ones up would inflate their noise.
-    """
-    depths = [
-        depth_within(some[:_PROBE_CELLS], scaling, columns) for some, scaling, columns in sides
-    ]
-    depth = factor * min(filter(None, depths), default=0.0)
-    return [replace(scaling, depth=depth if scaling.depth else 0) for _, scaling, _ in sides]

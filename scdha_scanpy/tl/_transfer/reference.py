@@ -12,11 +12,12 @@ from ..._core.compute.sampling import stratified
 from ..._core.expression.cells import shuffled
 from ..._core.expression.gene_stats import column_sums
 from ..._core.expression.normalize import Scaling
+from ..._core.transfer.keep import true_scaling
 from ..._input.fields import read_column
 from ..._input.matrix import Matrix
 from ..._input.source import Source, open_source
 from ..._results.embedding import Embedding, read_embedding
-from ..._results.kept_cells import labelled, true_scaling, unpack_cells
+from ..._results.kept_cells import labelled, unpack_cells
 from .common_genes import Genes
 
 MAX_CLASSES = 2_000
