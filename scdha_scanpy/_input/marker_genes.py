@@ -45,8 +45,13 @@ def locate_markers(
 def _columns(names: list[str], kinds: list[np.ndarray], level: np.ndarray) -> dict[str, int]:
     options = {name: spellings(name) for name in names}
     wanted = np.array(list(dict.fromkeys(o for some in options.values() for o in some)), object)
-    match = match_genes([wanted], kinds, known_level=level)
-    exact = dict(zip(wanted[match.query], match.known.tolist(), strict=True))
+    # Matching all genes would take longer than the pass over a small matrix.
+    stems = set(_stems(wanted))
+    near = np.flatnonzero(np.any([list(map(stems.__contains__, _stems(k))) for k in kinds], axis=0))
+    if not len(near):
+        return dict.fromkeys(names, -1)
+    match = match_genes([wanted], [kind[near] for kind in kinds], known_level=level[near])
+    exact = dict(zip(wanted[match.query], near[match.known].tolist(), strict=True))
     # Matching is one to one, and a table for two species has both CD3D and Cd3d.
     found = {name.upper(): column for name, column in exact.items()} | exact
 
@@ -54,6 +59,11 @@ def _columns(names: list[str], kinds: list[np.ndarray], level: np.ndarray) -> di
         return next((found[key] for o in some for key in (o, o.upper()) if key in found), -1)
 
     return {name: first(some) for name, some in options.items()}
+
+
+def _stems(names: np.ndarray) -> list[str]:
+    """In capitals, and with no version: names that may match have the same stem."""
+    return [name.partition(".")[0].strip().upper() for name in names.tolist()]
 
 
 def _is_misread(

@@ -52,8 +52,7 @@ def read_levels(adata: AnnData, groupby: str | None) -> Levels:
             return read_levels(adata, types_key)
     if type_of is None:
         types_key, type_of = "", np.arange(len(names))
-    latent = _latent(adata) if groupby is None else None
-    return Levels(key, groups, types_key, type_of, names, latent)
+    return Levels(key, groups, types_key, type_of, names, _latent(adata))
 
 
 def _latent(adata: AnnData) -> np.ndarray | None:

@@ -68,8 +68,9 @@ def dha_annotate(
         have genes that must be off, such as `"CD14-"`. Markers that the data lack are left out,
         with a warning.
     groupby
-        A column of `obs`, such as `"leiden"`, whose groups get one name each. By default the
-        subtypes of :func:`dha_cluster` are named, and the parts of any that holds two types.
+        The column of `obs` with the groups, such as `"leiden"`; by default the subtypes of
+        :func:`dha_cluster`. A group that holds two types has its parts named, if there is such
+        a clustering, and is otherwise called mixed.
     tissue
         One or several, such as `"lung"`: types that belong to other tissues are ruled out. By
         default it is inferred.

@@ -5,6 +5,7 @@ import pytest
 from planted import counts
 
 import scdha_scanpy as sd
+from scdha_scanpy._core.expression.programmes import PROGRAMMES
 from scdha_scanpy._results.names import read_names
 
 BY = {"groupby": "label"}
@@ -131,3 +132,118 @@ def test_textbook_markers_name_blood_cells(real):
     sd.tl.dha_annotate(adata, markers, **BY)
     expected = adata.obs["label"].str.removeprefix("Naive ").str.removeprefix("Memory ")
     assert list(adata.obs["dha_type"]) == list(expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*not among the genes")
+def test_more_genes_are_more_evidence_and_silent_or_absent_ones_cost_little():
+    adata = counts((60, 60, 60, 60))
+    adata = adata[adata.obs["label"] != "type3"].copy()
+
+    def score(markers):
+        sd.tl.dha_annotate(adata, {"T": markers}, **BY)
+        return adata.uns["dha_type"]["clusters"]["score"][0]
+
+    grown = [score(genes(0, count)) for count in (1, 2, 4, 8)]
+    assert (np.diff(grown) > 0.1).all()
+    for extra in (genes(3, 1), ["gone"]):
+        assert score(genes(0, 4) + extra) > 0.8 * grown[2]
+    assert named(adata, {"T": genes(0, 4) + genes(1, 1)}) == ["T", "Unknown", "Unknown"]
+    assert score([*genes(0, 1), *(f"gone{i}" for i in range(5))]) < 0.2
+
+
+def test_lists_of_hundreds_work_and_random_ones_name_nothing():
+    adata, rng = counts((60,) * 5, genes=3_000, depth=6_000), np.random.default_rng(0)
+    padding = [f"Gene{i}" for i in range(100, 3_000)]
+    long = {f"type{t}": [*genes(t, 15), *rng.choice(padding, 200)] for t in range(5)}
+    assert named(adata, long) == list(long)
+    for length in (5, 20, 200):
+        random = {f"list{i}": rng.choice(adata.var_names, length) for i in range(10)}
+        assert set(named(adata, random)) == {"Unknown"}
+
+
+def test_a_gene_that_must_be_off_settles_a_tie():
+    adata = counts()
+    markers = {"plain": genes(0), "strict": [*genes(0), "Gene8-", "Gene9-"]}
+    assert named(adata, markers)[0] == "plain"
+    assert set(adata.uns["dha_type"]["evidence"].query("sign == '-'")["gene"]) == {"Gene8", "Gene9"}
+    named(adata, {"strict": markers["strict"]})
+    assert set(adata.uns["dha_type"]["clusters"]["against"][0].split(", ")) == {"Gene8", "Gene9"}
+
+
+def test_a_close_call_gets_the_common_parents_name():
+    adata = counts()
+    markers = {"T": {"CD4": genes(0, 10)[:5], "CD8": genes(0, 10)[5:]}, "B": genes(1)}
+    assert named(adata, markers) == ["T", "B", "Unknown"]
+    row = adata.uns["dha_type"]["clusters"].iloc[0]
+    assert (row["verdict"], {row["best"], row["runner_up"]}) == ("broader", {"CD4", "CD8"})
+
+
+def test_protein_names_and_the_dots_of_r_are_found():
+    adata = counts()
+    adata.var_names = ["MS4A1", "HLA-DRA", "NKX2.1", "H2-Ab1", *adata.var_names[4:]]
+    assert named(adata, {"B": ["CD20", "HLA.DRA", "NKX2-1", "HLA-DPB1"]})[0] == "B"
+    assert adata.uns["dha_type"]["missing"].empty
+
+
+def test_genes_that_differ_only_in_case_stay_apart():
+    adata = counts()
+    adata.var_names = adata.var_names.map(
+        lambda name: {"Gene0": "dl", "Gene15": "Dl"}.get(name, name)
+    )
+    assert named(adata, {"Delta": "Dl"}) == ["Unknown", "Delta", "Unknown"]
+    assert named(adata, {"Delta": "Dl", "dorsal": "dl"}) == ["dorsal", "Delta", "Unknown"]
+
+
+@pytest.mark.parametrize("length", [1, 5])
+def test_a_group_of_two_types_is_called_mixed(length):
+    adata = counts((143, 66, 80, 80))
+    adata.obs["merged"] = adata.obs["label"].astype(str).replace("type1", "type0")
+    markers = {name: genes(kind, length) for kind, name in enumerate(["delta", "gamma", "beta"])}
+    assert named(adata, markers, groupby="merged") == ["Mixed (delta + gamma)", "beta", "Unknown"]
+
+
+def test_the_parts_of_a_mixed_subtype_are_named():
+    adata = counts((120, 60, 80))
+    truth = adata.obs["label"].cat.codes.to_numpy()
+    centres = np.array([[0, 0, 0], [0, 4, 0], [40, 0, 0]])
+    adata.obsm["X_dha"] = centres[truth] + np.random.default_rng(0).normal(0, 0.3, (260, 3))
+    sd.tl.dha_cluster(adata, n_clusters=2)
+    adata.obs["two"] = np.where(truth < 2, "a", "b")
+    sd.tl.dha_annotate(adata, {f"type{t}": genes(t) for t in range(3)}, groupby="two")
+    assert list(adata.obs["dha_type"]) == list(adata.obs["label"])
+    record = adata.uns["dha_type"]
+    assert list(record["clusters"]["verdict"]) == ["mixed", "named"]
+    assert "67% type0, 33% type1" in record["clusters"]["reason"][0]
+    assert sorted(record["parts"]["n_cells"]) == [60, 80, 120]
+
+
+def test_a_subtype_inherits_its_types_name_unless_its_genes_say_otherwise():
+    adata = counts((300, 40, 100))
+    faint = np.flatnonzero(adata.obs["label"] == "type0")[:60]
+    values = adata.X.toarray()
+    values[faint, :15] = np.random.default_rng(0).binomial(values[faint, :15].astype(int), 0.35)
+    adata.X = values
+    fine = adata.obs["label"].map({"type0": "0.0", "type1": "0.2", "type2": "1.0"}).astype(str)
+    fine.iloc[faint] = "0.1"
+    adata.obs["dha_cluster_fine"], adata.obs["dha_cluster"] = fine, fine.str[0]
+    markers = {"T": genes(0), "NK": genes(1), "B": genes(2)}
+    assert named(adata, markers, groupby=None, min_score=0.6) == ["T", "T", "NK", "B"]
+    assert adata.uns["dha_type"]["clusters"]["verdict"][1] == "inherited"
+    assert list(adata.uns["dha_type"]["types"]["type"]) == ["T", "B"]
+
+
+def test_doublets_get_no_types_name_and_cycling_cells_keep_theirs():
+    adata = counts((150, 150, 150, 60), genes=1_500, markers=60, depth=900)
+    adata.var_names = [
+        *adata.var_names[:180],
+        *sorted(PROGRAMMES["cell_cycle"])[:60],
+        *adata.var_names[240:],
+    ]
+    values, labels = adata.X.toarray(), adata.obs["label"].astype(str).to_numpy()
+    first, second, third = (np.flatnonzero(labels == f"type{t}") for t in range(3))
+    values[labels == "type3", :60] = values[first[:60], :60]
+    values[third[:40]], labels[third[:40]] = values[first[:40]] + values[second[:40]], "type4"
+    adata.X, adata.obs["label"] = values, labels
+    assert named(adata, {"T": genes(0), "B": genes(4)}) == ["T", "B", "Unknown", "T", "Doublets"]
+    assert list(adata.uns["dha_type"]["clusters"]["flags"][3:]) == ["cell_cycle", "doublets"]
+    assert "40 cells are in groups that are no" in adata.uns["dha_type"]["params"]["notes"][0]

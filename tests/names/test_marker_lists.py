@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,3 +80,77 @@ def test_other_objects_are_refused():
         read_marker_lists({"B": []})
     with pytest.raises(ValueError, match="11,000 genes for 'B'"):
         read_marker_lists({"B": [f"g{i}" for i in range(11_000)]})
+
+
+SIGNED = {"NK": ["GNLY", "CD3D-"], "T": ["CD3D", "CD3E"]}
+PUBLISHED = {
+    "cellmarker.csv": "species,tissue_type,cell_type,cell_name,cellontology_id,marker,Symbol\n"
+    "Human,Blood,Normal cell,B cell,CL_0000236,CD79a,CD79A\n"
+    "Human,Blood,Normal cell,B cell,CL_0000236,MS4A1,NA\nHuman,Blood,Normal cell,NK/T,,x,GNLY\n",
+    "panglao.tsv.gz": "species\tofficial gene symbol\tcell type\tnicknames\torgan\n"
+    "Mm Hs\tCD79A\tB cell\tMB-1|IGA\tBlood\nHs\tMS4A1\tB cell\tNA\tBlood\nHs\tGNLY\tNK/T\t\tNA\n",
+    "decoupler.csv": "source,target,weight\nB cell,CD79A,1\nB cell,MS4A1,0.4\nNK/T,GNLY,1\n",
+    "write_table.tsv": "p_val\tavg_log2FC\tcluster\tgene\nCD79A\t1e-9\t2\tB cell\tCD79A\n"
+    "MS4A1\t1e-8\t1\tB cell\tMS4A1\nGNLY\t0\t3\tNK/T\tGNLY\n",
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_tables_as_they_are_published(name, tmp_path):
+    content = PUBLISHED[name].encode()
+    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
+    assert read(tmp_path / name) == LISTS
+
+
+def test_a_workbook_has_negative_markers_and_a_list_for_each_tissue(tmp_path):
+    rows = [("Immune system", "NK", "GNLY", "CD3D"), ("Immune system", "T", "CD3D,CD3E", None)]
+    header = ["tissueType", "cellName", "geneSymbolmore1", "geneSymbolmore2"]
+    table = pd.DataFrame([*rows, ("Liver", "NK", "XCL1", None)], columns=header)
+    table.to_excel(tmp_path / "sctype.xlsx", index=False)
+    assert read(tmp_path / "sctype.xlsx", tissue="immune system") == SIGNED
+    assert read(tmp_path / "sctype.xlsx")["NK"] == ["GNLY", "CD3D-", "XCL1"]
+
+
+def long(**more):
+    genes = {"type": ["NK", "NK", "T", "T"], "gene": ["GNLY", "CD3D", "CD3D", "CD3E"]}
+    return pd.DataFrame(genes | more)
+
+
+@pytest.mark.parametrize(
+    "markers",
+    [
+        {"NK": "GNLY+ CD3D\N{MINUS SIGN}", "T": "CD3D+CD3E+"},
+        {"NK": {"positive": ["GNLY"], "negative": ["CD3D"]}, "T": ["CD3D", "CD3E"]},
+        long(marker_type=["Positive", "Negative", "positive", ""]),
+        long(sign=["+", "-", "+", "+"]),
+        long(weight=[1, -1, 1, 1]),
+        long(expressed=[True, False, True, True]),
+        pd.DataFrame({"type": ["NK", "T"], "on": ["GNLY", "CD3D CD3E"], "off": ["CD3D", None]}),
+    ],
+)
+def test_negative_markers(markers):
+    assert read(markers) == SIGNED
+
+
+def test_nested_lists_put_parents_first():
+    table = {"type": ["CD4", "T", "B"], "parent": ["T", "Lymphoid", "Lymphoid"], "genes": [*"xyz"]}
+    nested = {"Lymphoid": {"T": {"on": "y", "CD4": ["x"]}, "B": ["z"]}}
+    for markers in (pd.DataFrame(table), nested):
+        assert read(markers) == {"Lymphoid": [], "T": ["y"], "CD4": ["x"], "B": ["z"]}
+        assert list(read_marker_lists(markers).tree.parents) == [-1, 0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("markers", "message"),
+    [
+        (long(kind=["positive", "negative"] * 2), "'kind' .* negative markers"),
+        (long(sign=["+", "?", "+", "+"]), r"Row 2 .* '\?' under 'sign'"),
+        (long(parent=["T", "T", "NK", "NK"]), "loop"),
+        (long(parent=["A", "B", "", ""]), "puts 'NK' under"),
+        (long().rename(columns={"type": "lineage"}), "not recognised.*'lineage', 'gene'"),
+        (pd.DataFrame({"B": [0.5, 1.5], "T": [2.5, 0.1]}), "not recognised.*'B', 'T'"),
+    ],
+)
+def test_an_unclear_table_is_refused(markers, message):
+    with pytest.raises(ValueError, match=message):
+        read_marker_lists(markers)

@@ -15,16 +15,17 @@ _FULL_VOTE = 10  # cells, from which a group counts in full for that quantile
 _ONE_COUNT = 0.5  # log(2) squared: the scatter of one count, which a few cells may not show
 _FAINT = 0.1  # the mean log of one count in a seventh of the cells; rises are folds over this
 _CLEAR = 0.4  # in SDs among cells: a rise of this much counts by 1 - 1/e
-_GRADED = 0.2  # of a gene's mean log: a smaller rise, as in ribosomal genes, counts only in part
+_GRADED = 0.1  # of a gene's mean log: a smaller rise, as in ribosomal genes, counts only in part
 _UNCONTRASTED = 0.8  # the weight of a gene that is on, where no group shows it off
 _LEADING_GENES = 4  # carry two thirds of a list's weight; in a long list, the root of its length
-# In a list of at least that many, one gene alone counts by this much, unless the parent's genes
+# In a list of three or more, one gene alone counts by this much, unless the parent's genes
 # are on. A second gene, or the parent's strength, lifts that in full from the level `_SECONDED`.
 _LONE, _SECONDED = 0.5, 0.4
 _CHANCE_SDS = 1.5  # above what a random list would score
 _BACKGROUND_GENES = 300  # all other genes together count as so many markers towards that chance
 _LEVEL_STEPS = (np.arange(10, dtype=np.float32) + 0.5) / 10
 _OBJECTION = 0.5  # of a score is lost if two genes that must be off are fully on
+_SHORT_LIST = 10  # genes, all of which are expected to peak in one group
 _DECISIVE_GENES = 8  # on in a flat list's best group: with fewer, falling short of it says less
 
 
@@ -40,7 +41,7 @@ class Caution:
 
 
 # Flat lists may lack a group's type, and have no broader name to give it. A tree has both.
-_FLAT, _NESTED = Caution(1.0, 4.5, 0.06), Caution(0.5, 0.5, 0.2)
+_FLAT, _NESTED = Caution(0.9, 5.0, 0.06), Caution(0.5, 0.35, 0.2)
 
 
 def gene_levels(stats: GroupStats, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +87,7 @@ def list_scores(
     caution = Caution.of(tree)
     listed = tree.count(tree.markers["on"].to_numpy())
     exceeding = _exceeding(levels, tree)[:, None, :]
-    strength, agreeing, second = np.zeros((3, len(levels), len(tree.names)), np.float32)
+    strength, agreeing, second, whole = np.zeros((4, len(levels), len(tree.names)), np.float32)
     for kinds, columns in _by_length(tree.on):
         own, found = levels[:, columns], columns.shape[1]
         decay = 1 - 1 / np.sqrt(listed[kinds], dtype=np.float32).clip(_LEADING_GENES)
@@ -98,16 +99,30 @@ def list_scores(
         strength[:, kinds] = beyond.clip(0) * most / np.sqrt(1 - decay ** listed[kinds])
         total, tops = own.sum(axis=2), own[reference].max(axis=0).sum(axis=1)
         best = total[reference].max(axis=0)
-        agreement = (total / np.sqrt(best * tops).clip(1e-6)).clip(max=1)
+        # Genes that peak in different groups are no type's, but a long list's tail always does.
+        ideal = best * (tops / best.clip(1e-6)) ** (min(_SHORT_LIST / found, 1) / 2)
+        agreement = (total / ideal.clip(1e-6)).clip(max=1)
         decisive = 1 if tree.nested else (best / _DECISIVE_GENES).clip(max=1) ** 1.5
         agreeing[:, kinds] = agreement ** (caution.steepness * decisive)
+        if found > _SHORT_LIST and not tree.nested:
+            whole[:, kinds] = total / tops.clip(1e-6)
         second[:, kinds] = ranked[..., -2] if found > 1 else 0
-    second[:, listed < _LEADING_GENES] = 1
+    second[:, listed <= 2] = 1
     for parent in sorted(tree.children):
         kinds = tree.children[parent]
         support = np.maximum(second[:, kinds], strength[:, [parent]] if parent >= 0 else 0)
         strength[:, kinds] *= _LONE + (1 - _LONE) * (support / _SECONDED).clip(max=1)
-    return strength, strength * agreeing
+    return strength, _settled(strength * agreeing, whole)
+
+
+def _settled(scores: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Relatives' long lists share their best genes, so that which is on as a `whole` gains.
+
+    `whole` is 0 for the other lists.
+    """
+    rivals = (whole > 0) & (scores >= scores.max(axis=1, keepdims=True) / 2)
+    best = (whole * rivals).max(axis=1, keepdims=True)
+    return np.where(rivals, scores * whole / best.clip(1e-6), scores)
 
 
 def objections(levels: np.ndarray, tree: TypeTree) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .mixtures import MINORITY
+from .mixtures import is_mixed
 from .naming import Naming, Nesting
 
 _ON, _OFF = 0.4, 0.15  # the levels from which a gene is called on, and up to which off
@@ -125,10 +125,8 @@ class Explainer:
         main = int((sizes * (names == next(iter(cells)))).argmax())
         alike = naming.names[row] == naming.names[rows[main]]
         verdict = naming.verdicts[row if alike else rows[main]]
-        if kinds[main] >= 0:
-            strangers = (kinds >= 0) & ~self.tree.related(kinds[main])[kinds]
-            if sizes[strangers & (names != names[main])].sum() >= MINORITY * sizes.sum():
-                verdict = "mixed"
+        if len(cells) > 1 and is_mixed(kinds, sizes, self.tree):
+            verdict = "mixed"
         return parts[main], verdict, cells
 
     def _leaders(self, row: int, kind: int, verdict: str) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from ..compute.stacking import stack_rows
 from ..expression.gene_stats import GroupStats, Sums, add_up, block_sums
 from .tree import TypeTree
 
-MINORITY = 0.25  # of a group's cells: as many of a second type make it mixed
+_MINORITY = 0.15  # of a group's cells: as many of a second type make it mixed
 _HALVINGS = 2
 _MAX_PARTS = 1_000  # each has a row of sums for every gene
 _PART_CELLS = 8  # at least; fewer cannot show their genes
@@ -21,6 +21,8 @@ _FITTED_CELLS, _STEPS = 500, 5  # for a cut
 _SAMPLED_CELLS, _FEWEST_SAMPLED = 100, 20  # of a group
 _CANDIDATES = 4  # types that are tried as a group's halves
 _EXCLUSIVE = -0.6  # the correlation of two types' genes among cells. Dropouts alone give 0
+# A gradient is no mixture: at most this share of cells have both signals, from 0 to 1, so close.
+_BETWEEN, _UNDECIDED = 0.1, 0.3
 
 
 def cut_into_parts(latent: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,6 +58,15 @@ def _halves(latent: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
     side = latent[rows] @ (first - second) > (first @ first - second @ second) / 2
     halves = [rows[side], rows[~side]]
     return halves if min(map(len, halves)) >= _PART_CELLS else [rows]
+
+
+def is_mixed(kinds: np.ndarray, sizes: np.ndarray, tree: TypeTree) -> bool:
+    """Whether enough of the cells of these parts are of another type than the commonest."""
+    kinds, named = kinds[kinds >= 0], sizes[kinds >= 0]
+    if len(set(kinds)) < 2:
+        return False
+    strangers = ~tree.related(int(np.bincount(kinds, named).argmax()))[kinds]
+    return bool(named[strangers].sum() >= _MINORITY * sizes.sum())
 
 
 def stats_and_cells(
@@ -100,16 +111,19 @@ def two_types(
     cells: np.ndarray, levels: np.ndarray, strength: np.ndarray, tree: TypeTree, min_score: float
 ) -> tuple[int, int] | None:
     """The two types, commoner first, whose genes are on in different `cells` of one group."""
-    likely = [k for k in np.argsort(-strength)[:_CANDIDATES] if strength[k] >= min_score]
+    likely = [k for k in np.argsort(-strength)[:_CANDIDATES] if strength[k] >= min_score / 2]
     found = []
     for pair in itertools.combinations(likely if len(cells) >= _FEWEST_SAMPLED else [], 2):
+        if not tree.related(likely[0])[list(pair)].any():
+            continue
         genes = [np.setdiff1d(tree.on[own], tree.on[other]) for own, other in (pair, pair[::-1])]
         signals = np.array([cells[:, columns] @ levels[columns] for columns in genes])
         if tree.related(pair[0])[pair[1]] or not signals.std(axis=1).all():
             continue
-        low, high = np.quantile(signals, [MINORITY / 2, 1 - MINORITY / 2], axis=1)[..., None]
+        low, high = np.quantile(signals, [_MINORITY / 2, 1 - _MINORITY / 2], axis=1)[..., None]
         first, second = (signals - low) / (high - low).clip(1e-6)
-        share = (first > second).mean()
-        if (r := np.corrcoef(signals)[0, 1]) <= _EXCLUSIVE and MINORITY <= share <= 1 - MINORITY:
+        share, between = (first > second).mean(), (abs(first - second) < _UNDECIDED).mean()
+        r = np.corrcoef(signals)[0, 1]
+        if r <= _EXCLUSIVE and between <= _BETWEEN and _MINORITY <= share <= 1 - _MINORITY:
             found.append((r, pair if share >= 0.5 else pair[::-1]))
     return min(found)[1] if found else None

@@ -10,7 +10,7 @@ from scipy import sparse
 from ..expression.flags import ARTEFACTS, find_flags
 from ..expression.gene_stats import GroupStats
 from ..neighbors.graph import indicator
-from .mixtures import two_types
+from .mixtures import is_mixed, two_types
 from .rule import Scores, descend, score_types
 from .tree import UNKNOWN, TypeTree
 
@@ -106,6 +106,10 @@ def name_groups(
     parts = descend(
         scores.branches[nesting.parts], tree, min_score, groups[0][group_of], _PART_LEAD
     )
+    sizes = stats.sizes[nesting.parts]
+    for group, own in pd.Series(group_of).groupby(group_of).indices.items():
+        if not is_mixed(parts[0][own], sizes[own], tree):
+            parts[0][own], parts[1][own] = groups[0][group], groups[1][group]
     kinds, verdicts = map(np.concatenate, zip(groups, types, parts, strict=True))
     names = np.append(tree.names, UNKNOWN)[kinds]
     naming = Naming(tree, columns, stats, scores, kinds, names, verdicts)

@@ -10,18 +10,18 @@ from .evidence import Caution, gene_levels, list_scores, objections
 from .tissues import Habitats
 from .tree import TypeTree
 
-MIN_SCORE = 0.27
+MIN_SCORE = 0.3
 _BROAD = 0.6  # the weight of a parent's own genes, which its neighbours often share
 _UNBACKED = 0.4  # of its score is left to a subtype whose parent's genes are all silent
 _BACKED = 0.6  # the strength of those genes from which it keeps all
 _AGREEING = 0.5  # the weight of the weaker of a parent and its best child, which back each other
-_INHERITED = 0.5  # of `min_score`: enough to keep the name of the larger group
+_INHERITED = 0.35  # of `min_score`: enough to keep the name of the larger group
 
 
 @dataclass(frozen=True)
 class Scores:
     levels: np.ndarray  # groups by genes
-    strength: np.ndarray  # groups by types: of their genes, however other groups compare
+    strength: np.ndarray  # groups by types: of their genes, whatever else is on in the group
     branches: np.ndarray  # groups by types: of each one with its best subtype
     tissues: list[str]
 
@@ -53,13 +53,13 @@ def score_types(
         tissues = habitats.shown_by(best)
         weights = habitats.weights(tissues, False)
     throughout = np.asarray(tree.related(np.unique(kinds[named])).all(axis=0))
-    allowed *= weights
-    branches = _branches(np.where(throughout, plain, apart), kept, allowed, tree)
+    branches = _branches(np.where(throughout, plain, apart), kept, allowed * weights, tree)
     used = [columns for kind, columns in tree.on.items() if throughout[kind]]
     shown = np.isin(np.arange(levels.shape[1]), np.concatenate([[], *used]))
+    backing = np.tile(weights, (len(levels), 1))
     for parent in sorted(tree.children)[1:]:
-        allowed[:, tree.children[parent]] *= (allowed[:, parent] * kept[:, parent])[:, None]
-    return Scores(np.where(shown, levels, contrasted), strength * allowed, branches, list(tissues))
+        backing[:, tree.children[parent]] *= (backing[:, parent] * kept[:, parent])[:, None]
+    return Scores(np.where(shown, levels, contrasted), strength * backing, branches, list(tissues))
 
 
 def _backed(strength: np.ndarray, tree: TypeTree) -> np.ndarray:
