@@ -86,7 +86,7 @@ class Analysis:
         return self.columns[key].title if key in self.columns else key
 
     def listed(self, heading: str, listings: Iterable[object]) -> Column:
-        """A table's column of genes, from texts such as "CD3E, Cd4"."""
+        """The genes under each row of a table, from texts such as "CD3E, Cd4"."""
         texts = (text.removesuffix(", …") if isinstance(text, str) else "" for text in listings)
         lists = [[self.genes.find(g) or g for g in text.split(", ") if g] for text in texts]
-        return Column(heading, "genes", lists)
+        return Column(heading, "genes", lists, {"below": True})

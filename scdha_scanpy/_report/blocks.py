@@ -14,7 +14,11 @@ _DIGITS = 4  # significant ones, in the page's data and so in its CSV files
 
 @dataclass(frozen=True)
 class Column:
-    """`kind` is one of those in page/scripts/cells.js, which says what its values are."""
+    """`kind` is one of those in page/scripts/cells.js, which says what its values are.
+
+    `options` may put it `below` each row, give it a `menu` that filters the rows, or keep it
+    `hidden` for the CSV file alone.
+    """
 
     heading: str
     kind: str

@@ -99,8 +99,8 @@ def read_columns(adata: AnnData, found: Results, extra: Sequence[str]) -> Column
         for result in found.of(tool):
             suffix = "" if result.is_default or len(found.of(tool)) == 1 else f" ({result.key})"
             for key, column in _written(adata, result):
-                columns[key] = replace(column, title=column.title + suffix)
-    for key in _recorded(adata, found, "groupby", ANNOTATE, MARKERS, COMPARE, PSEUDOTIME):
+                columns.setdefault(key, replace(column, title=column.title + suffix))
+    for key in _recorded(adata, found, "groupby", ANNOTATE, MARKERS, COMPARE):
         if key not in columns:
             columns[key] = _labels(adata, key, key)
     samples = _recorded(adata, found, "sample_key", COMPARE, QUALITY, MARKERS)
@@ -130,6 +130,7 @@ def _recorded(adata: AnnData, found: Results, parameter: str, *tools: str) -> li
 
 def _written(adata: AnnData, result: Result) -> Iterator[tuple[str, Labels | Numbers]]:
     key, sure = result.key, _keys.confidence(result.key)
+    groupby = str(result.params.get("groupby"))  # whose names, the root's too, stand on the map
     titles = {
         ANNOTATE: {key: "Cell type"},
         CLUSTER: {key: "Cluster", _keys.fine(key): "Subtype", sure: "Cluster confidence"},
@@ -138,7 +139,7 @@ def _written(adata: AnnData, result: Result) -> Iterator[tuple[str, Labels | Num
             sure: "Label confidence",
             _keys.novel(key): "Unlike the reference",
         },
-        PSEUDOTIME: {key: "Pseudotime", _keys.branch(key): "Branch"},
+        PSEUDOTIME: {key: "Pseudotime", groupby: groupby, _keys.branch(key): "Branch"},
         QUALITY: {key: "Quality", _keys.doublet(key): "Chance of a doublet"},
     }[result.tool]
     notes = {sure: "From 0 (uncertain) to 1 (certain).", key: "From 0 at the root to 1."}

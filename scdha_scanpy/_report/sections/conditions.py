@@ -100,13 +100,14 @@ def _genes(analysis: Analysis, result: Result) -> list[Block]:
     listed = genes[top | (genes["padj"] < _FDR)]
     rows = best_rows(listed, within, len(analysis.found.of(COMPARE)))
     tested = bool(genes["pvalue"].notna().any())
+    changed = summary[["n_up", "n_down"]].where(summary["note"] == "")  # else nothing was tested
     counts = [
         *_compared(analysis, result, summary, menu=False),
         numbers(f"Samples of {_other_side(result)}", summary["n_samples"]),
         numbers(f"Samples of {result.params['reference']}", summary["n_reference"]),
         numbers("Genes compared", summary["n_genes"]),
-        *[numbers("Up", summary["n_up"]), numbers("Down", summary["n_down"])] * tested,
-        *[texts("Remark", summary["note"], "words")] * any(summary["note"]),
+        *[numbers("Up", changed["n_up"]), numbers("Down", changed["n_down"])] * tested,
+        *[texts("Remark", summary["note"], "words", below=True)] * any(summary["note"]),
     ]
     hint = "Samples count where they have enough of the group's cells."
     hint += (

@@ -14,6 +14,7 @@ from ..expression import DETECTED
 from ..results import MARKERS
 
 _TOP_GENES = 5
+_ROOMY = 5  # columns; beside more, the markers would be squeezed, and go under the row
 _BAR_PARTS = 12  # a group's smaller batches share the grey end of its bar
 
 
@@ -70,7 +71,7 @@ def group_table(analysis: Analysis, name: str, key: str, measured: Mapping[str, 
             averages = rows(values.groupby(level.codes).agg(average) for level in levels)
             table.append(numbers(heading, averages, decimals=decimals))
     if any(genes := rows(_top_markers(analysis, one) for one in keys)):
-        table.append(Column("Top markers", "genes", genes))
+        table.append(Column("Top markers", "genes", genes, {"below": len(table) > _ROOMY}))
     place = {row: position for position, row in enumerate(order.tolist())}
     return Table(name, table, {"parents": [place.get(above, -1) for above in rows([parent])]})
 

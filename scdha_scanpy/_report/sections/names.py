@@ -1,5 +1,8 @@
 """Why each group has its name, and the reader's corrections."""
 
+import numpy as np
+import pandas as pd
+
 from ..._core.expression.flags import FLAG_WORDS
 from ..._results.tool import Result
 from ..._results.tools.words import text
@@ -39,6 +42,7 @@ def _evidence(analysis: Analysis, result: Result) -> Table:
     """A row for each name within each group."""
     key, rows = str(result.params["groupby"]), result.record["parts"]
     rows = rows[rows["cluster"].astype(str).isin(analysis.columns.labels(key).names)]
+    rows = rows.iloc[np.lexsort((-rows["n_cells"], pd.factorize(rows["cluster"])[0]))]
     rows = rows.astype(dict.fromkeys(("cluster", "type", "best", "verdict", "reason"), str))
     groups = analysis.columns.numbers(key, rows["cluster"])
     types = texts("Cell type", rows["type"])

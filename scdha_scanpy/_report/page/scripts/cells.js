@@ -77,7 +77,7 @@ const hasLegend = (column) => column.kind === "makeup" && layers.get(column.laye
 
 /** A row of dots for each condition, one for each sample. */
 function stripNode(sides) {
-  const [width, height, pad] = [170, 13, 4];
+  const [width, height, pad] = [Math.min(170, innerWidth / 4), 13, 4];
   const most = Math.max(...sides.flatMap(([, shares]) => shares)) || 1;
   const picture = svgElement("svg", { width, height: 2 * height, class: "strip" });
   sides.forEach(([, shares], side) => {

@@ -107,9 +107,12 @@ function makeTable(host, table, kept) {
       const [{ style, node }, value] = [KINDS[column.kind], column.values[row]];
       return element(style ? `td.${style}` : "td", [value !== null && node(value, column, row), !i && opener(row)]);
     });
-    const below = columns.filter((column) => column.below && column.values[row]).map((column) => column.values[row]);
     const main = element(parents?.[row] >= 0 ? "tr.subtype" : "tr", cells);
-    return below.length ? element("tbody", [main, element("tr.below", [element("td"), element("td", element("span", below.join(" ")), { colSpan: shown.length - 1 })])]) : element("tbody", main);
+    // Long lists and remarks get a line of their own under the row.
+    const below = columns.filter((column) => column.below && column.values[row].length).map(({ heading, kind, values }) =>
+      element("span.item", [kind === "genes" && `${heading}: `, KINDS[kind].node(values[row])]));
+    const under = below.length > 0 && element("tr.below", [element("td"), element("td", element("div", below), { colSpan: shown.length - 1 })]);
+    return element("tbody", [main, under]);
   }
 
   function draw() {
