@@ -91,6 +91,7 @@ def point_at(page, place):
 
 
 def download(page, button):
+    page.wait_for_timeout(120)  # Chromium drops a page's downloads beyond ten in a second
     with page.expect_download() as started:
         button.click()
     return started.value

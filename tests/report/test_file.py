@@ -105,7 +105,7 @@ def test_a_type_that_the_reference_lacks_is_explained(written):
         adata.obs["dha_label"].value_counts().loc[lambda n: n > 0]
     )
     row = found["unknown types"].iloc[0]
-    assert row["Cells"] == 30
+    assert (row["Cells"], row["Suggested name"]) == (30, "Unknown")  # its genes have no symbols
     assert row["Higher than in it"][0] in {f"Gene{i}" for i in range(30, 45)}
 
 

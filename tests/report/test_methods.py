@@ -62,6 +62,14 @@ def test_each_command_and_preset(tmp_path, monkeypatch, command, said, not_said)
     assert [code for code in ("adata", "uns[", "obs[", "`") if code in for_a_reader] == []
 
 
+def test_a_comparison_names_its_replicates_or_says_that_it_has_none(study, written):
+    assert "16 samples (donor) as replicates" in methods(written(study))
+    sd.tl.dha_compare(study, "arm", sample_key="arm")
+    page = written(study)
+    assert "nothing was tested" in methods(page)
+    assert "FDR" not in words(sections(page)["conditions"])
+
+
 def test_the_papers_classifier_is_not_called_a_discriminant(written):
     adata = counts()
     sd.tl.dha_classify(adata, counts(seed=2), "label", refine=False)
@@ -79,7 +87,7 @@ def test_the_methods_say_what_the_options_changed(written):
     sd.tl.dha_pseudotime(adata, "type0", groupby="label", terminals="type1", restrict_to=both)
     page = written(adata)
     for phrase in (
-        "type1 were grouped in the embedding by cutting a tree of small leiden communities of all",
+        "type1 were grouped in an embedding of those cells alone",
         "ranked on the values as given",
         "among the cells of label type0, type1, from the root type0",
         "to end states set by the analyst (type1).",

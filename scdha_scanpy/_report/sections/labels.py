@@ -43,7 +43,7 @@ def _unknown_types(analysis: Analysis, result: Result) -> list[Block]:
     ]
     blocks: list[Block] = [Text("Types that the reference lacks", "heading")]
     if "suggestion" in rows:  # since version 0.4.0
-        columns.insert(2, texts("Suggested name", rows["suggestion"]))
+        columns.insert(2, texts("Suggested name", rows["suggestion"].astype(str)))
         blocks.append(
             Text("Names are suggested by a built-in tree of cell types: check the genes.")
         )
