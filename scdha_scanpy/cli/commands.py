@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .. import tl
 from .._input.groups import MAX_GROUPS
-from .._input.marker_lists import UnknownGenes
+from .._input.marker_lists import UNKNOWN, UnknownGenes
 from .._results import keys as _keys
 from .._results.expression import shared_statistics
 from .._results.registry import TOOLS
@@ -70,7 +70,8 @@ def cluster(adata: AnnData, options: Namespace, notes: list[str]) -> None:
 
 def compare(adata: AnnData, options: Namespace, new: list[str]) -> None:
     if options.compare:
-        named = _keys.TYPE in new and adata.obs[_keys.TYPE].nunique() > 1
+        # "Unknown" pools unlike clusters, so names serve only where most cells have one.
+        named = _keys.TYPE in new and (adata.obs[_keys.TYPE] == UNKNOWN).mean() < 0.5
         groupby = _keys.TYPE if named else _keys.CLUSTER
         tl.dha_compare(
             adata,

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from anndata import AnnData
 
 from .._core.expression.flags import FLAG_WORDS
+from .._input.marker_lists import UNKNOWN
 from .._results import keys as _keys
 from .._results.lineages import summary as lineage_summary
 
@@ -22,11 +23,10 @@ def batches(adata: AnnData, new: list[str]) -> list[str]:
     table = adata.uns[_keys.EMBED].get("batches") if _keys.EMBED in new else None
     if table is None or len(table) < 2:
         return []
-    least, most = table["matched"].min(), table["matched"].max()
-    return [
-        f"In each of {len(table):,} batches, {least:.0%} to {most:.0%} of the cells found "
-        "partners in the others."
-    ]
+    shares = " to ".join(
+        dict.fromkeys(f"{share:.0%}" for share in table["matched"].agg(["min", "max"]))
+    )
+    return [f"In each of {len(table):,} batches, {shares} of the cells found partners in others."]
 
 
 def cluster(adata: AnnData, new: list[str]) -> list[str]:
@@ -75,6 +75,10 @@ def classify(adata: AnnData, new: list[str]) -> list[str]:
     if len(unknown := adata.uns[_keys.LABEL]["unknown"]):
         cells = unknown["n_cells"].sum()
         summary += f"; {cells:,} are of {len(unknown):,} type(s) that the reference lacks"
+        named = unknown[unknown["suggestion"] != UNKNOWN]
+        if len(named):
+            likely = map("{} ({:,})".format, named["suggestion"], named["n_cells"])
+            summary += f", perhaps {_some(likely)}"
     return [f"{summary}."]
 
 
