@@ -122,7 +122,7 @@ def _from_dict(markers: Any, parent: str) -> Iterator[Entry]:
 
 def _genes(text: str, on: bool) -> Iterator[tuple[str, bool]]:
     """Each gene, and whether it must be on. A sign after its name says so too: CD3E+, CD14-."""
-    for word in re.split(r"[,;|\s]+|/{2,}|(?<=\+)(?=\w)", text):
+    for word in re.split(r"[,;|\s\[\]]+|/{2,}|(?<=\+)(?=\w)", text):
         if word not in EMPTY and (gene := word.rstrip("+" + "".join(_MINUS))):
             yield gene, on and not word.endswith(_MINUS)
 

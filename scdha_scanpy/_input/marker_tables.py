@@ -137,7 +137,9 @@ def _from_rows(table: pd.DataFrame, origin: str) -> list[Entry]:
         fields = _signed(fields.drop(columns="sign"), table.iloc[:, roles["sign"]], origin)
     else:
         _refuse_unread_signs(table, roles, origin)
-    fields = fields[fields["type"] != ""]
+    # Only in a tree may a type have no genes: it is then the parent of others.
+    has_genes = fields.filter(["on", "off"]).map(lambda text: text.strip(",")).any(axis=1)
+    fields = fields[(fields["type"] != "") & (has_genes | ("parent" in fields))]
     return [Entry(**row) for row in fields.to_dict("records")]
 
 
@@ -177,10 +179,11 @@ def _from_columns(table: pd.DataFrame, origin: str) -> list[Entry]:
         if not name and is_row_numbers(genes):
             continue
         is_role = {"type", "on"} & set(_roles([name]))
-        if not name or is_role or name in list(genes) or genes.str.fullmatch(_NUMBER).mean() > 0.5:
-            if name and not is_role and genes.str.fullmatch(r"\d{3,}").all():
-                entries.append(Entry(name, ",".join(genes)))  # Entrez IDs
-                continue
+        # Whole numbers of three digits may be Entrez IDs; other numbers are measurements.
+        measured = (
+            genes.str.fullmatch(_NUMBER).mean() > 0.5 and not genes.str.fullmatch(r"\d{3,}").all()
+        )
+        if not name or is_role or measured or name in list(genes):
             raise ValueError(unrecognised(origin, list(table.columns)))
         entries.append(Entry(name, ",".join(genes)))
     return entries

@@ -86,7 +86,8 @@ SIGNED = {"NK": ["GNLY", "CD3D-"], "T": ["CD3D", "CD3E"]}
 PUBLISHED = {
     "cellmarker.csv": "species,tissue_type,cell_type,cell_name,cellontology_id,marker,Symbol\n"
     "Human,Blood,Normal cell,B cell,CL_0000236,CD79a,CD79A\n"
-    "Human,Blood,Normal cell,B cell,CL_0000236,MS4A1,NA\nHuman,Blood,Normal cell,NK/T,,x,GNLY\n",
+    "Human,Blood,Normal cell,B cell,CL_0000236,MS4A1,NA\nHuman,Blood,Normal cell,NK/T,,x,[GNLY]\n"
+    "Human,Blood,Normal cell,Other,,NA,NA\n",
     "panglao.tsv.gz": "species\tofficial gene symbol\tcell type\tnicknames\torgan\n"
     "Mm Hs\tCD79A\tB cell\tMB-1|IGA\tBlood\nHs\tMS4A1\tB cell\tNA\tBlood\nHs\tGNLY\tNK/T\t\tNA\n",
     "decoupler.csv": "source,target,weight\nB cell,CD79A,1\nB cell,MS4A1,0.4\nNK/T,GNLY,1\n",
