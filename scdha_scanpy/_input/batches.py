@@ -65,18 +65,21 @@ def recorded_batch_keys(adata: AnnData, params: Mapping[str, Any]) -> list[str]:
 def likely_batches(adata: AnnData, index: np.ndarray, sample: sparse.csr_array) -> Batches:
     """Without a `batch_key`, the groups of the column that best shows an outer join, if any does.
 
-    Every column is tried on the sampled rows, whatever its name.
+    Any column is tried, whatever its name, if each of its groups is one run of rows, as a join
+    leaves them. Clusters seldom are, and their markers must not pass for gaps.
     """
-    groupings = {}
+    groupings: dict[bytes, tuple[str, np.ndarray]] = {}
+    rows = index[:_LOOK_CELLS]
     for key in adata.obs.columns:
         if isinstance(key, str) and getattr(adata.obs[key].dtype, "kind", "O") != "f":
             with suppress(TypeError):  # it holds lists
-                codes, names = pd.factorize(read_column(adata, key).iloc[index[:_LOOK_CELLS]])
-                if 2 <= len(names) <= _LOOK_GROUPS and codes.min() >= 0:
+                codes, names = pd.factorize(read_column(adata, key).iloc[rows])
+                runs = 1 + np.count_nonzero(np.diff(codes[np.argsort(rows)]))
+                if 2 <= runs == len(names) <= _LOOK_GROUPS and codes.min() >= 0:
                     groupings.setdefault(codes.tobytes(), (key, codes))
     counts = {}
     if groupings:
-        block = slice_rows(sample, slice(0, min(len(index), _LOOK_CELLS)))
+        block = slice_rows(sample, slice(0, len(rows)))
         seen = np.bincount(block.indices, minlength=block.shape[1])
         block = take_columns(block, np.flatnonzero(seen >= np.sort(seen)[-_LOOK_GENES:][0]))
     for key, codes in groupings.values():

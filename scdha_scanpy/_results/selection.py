@@ -23,12 +23,7 @@ MIN_CELLS = 3
 
 
 def open_for_fit(
-    adata: AnnData,
-    preset: str,
-    transform: str | None,
-    key_added: str,
-    ignore: Ignore = None,
-    **options: Any,
+    adata: AnnData, preset: str, transform: str | None, key_added: str, **options: Any
 ) -> tuple[Source, Settings]:
     """Check that a model can be fitted, and draw the even part of its sample."""
     one_of("preset", preset, PRESETS)
@@ -42,6 +37,7 @@ def open_for_fit(
             f"layers[{options['layer']!r}] is where scDHA shows its own scaled values. Pass the "
             "`layer` with expression, or a `key_added` that differs from it."
         )
+    ignore: Ignore = options.pop("ignore", None)
     if preset == "paper" and ignore is not None and len(ignore):
         raise ValueError("The paper has no step for `ignore`. Use the default preset with it.")
     settings = settings_for(preset, adata.n_obs)

@@ -28,6 +28,13 @@ def test_an_outer_join_is_found_whatever_its_column_is_called(column):
     assert genes_of(outer) == set(first.var_names) & set(second.var_names)
 
 
+def test_markers_that_are_exactly_zero_elsewhere_are_no_gaps():
+    adata = counts(markers=30)
+    adata.X = adata.X.toarray()
+    adata.X[:, :90] *= adata.obs["label"].cat.codes.to_numpy()[:, None] == np.arange(90) // 30
+    assert len(genes_of(adata)) == 300
+
+
 def test_a_type_with_few_genes_is_not_taken_for_another_list():
     adata = ad.concat([counts(), counts((40,), seed=1, depth=15)], label="kind")
     assert len(genes_of(adata)) == len(genes_of(adata, "kind")) == 300

@@ -9,6 +9,7 @@ from .anchors import Anchors, find_anchors
 from .match import match
 from .shift import Shift, apply_shifts, rows_by_batch
 
+_TARGET = 300  # anchors; past this, only those with no partner are added, and time stays linear
 _NEAR = 0.7  # radii: the longest shift of the first pass. Donors are nearer, protocols farther
 
 
@@ -58,21 +59,25 @@ def _join(
     rng: np.random.Generator,
 ) -> _Joined:
     """Each batch, largest first, onto all those before it. With no match it starts a new group."""
-    rows, shifts, groups = rows_by_batch(batches), {}, batches.copy()
+    rows, groups = rows_by_batch(batches), batches.copy()
+    shifts: dict[int, Shift] = {}
     target: Anchors | None = None
-    homes = np.empty(len(points), np.intp)  # each cell's anchor in the target
-    paired, owners = np.empty(0, bool), np.empty(0, np.intp)  # for each of those anchors
+    homes = np.empty(len(points), np.intp)  # each cell's anchor, counted over all batches
+    paired, owners = np.zeros(len(points), bool), np.zeros(len(points), np.intp)  # by anchor
+    count, kept = 0, np.empty(0, np.intp)  # `kept` numbers the anchors of the target
     for batch in sorted(rows, key=lambda batch: (batch != first, -len(rows[batch]))):
         cells = points[rows[batch]]
-        own = find_anchors(cells, rng)
-        homes[rows[batch]] = len(paired) + (cells @ unit_rows(own.means).T).argmax(axis=1)
-        group, matched = batch, np.zeros(len(own.sizes), bool)
+        own, group = find_anchors(cells, rng), batch
+        numbers, count = count + np.arange(len(own.sizes)), count + len(own.sizes)
+        homes[rows[batch]] = numbers[(cells @ unit_rows(own.means).T).argmax(axis=1)]
         if target is not None and (found := match(own, target, radius, farthest)):
-            group = int(np.bincount(owners, target.sizes * found.partners).argmax())
-            own, matched, paired = found.moved, found.matched, paired | found.partners
+            group = int(np.bincount(owners[kept], target.sizes * found.partners).argmax())
+            own, paired[numbers], paired[kept[found.partners]] = found.moved, found.matched, True
             shifts |= {batch: found.shift} if found.shift else {}
-        target, groups[rows[batch]] = own if target is None else target + own, group
-        paired, owners = np.append(paired, matched), np.append(owners, [group] * len(matched))
+        owners[numbers] = groups[rows[batch]] = group
+        new = ~paired[numbers] | (len(kept) < _TARGET)
+        target = own if target is None else target + own[new]
+        kept = np.append(kept, numbers[new])
     return _Joined(shifts, groups, paired[homes])
 
 
@@ -80,7 +85,8 @@ def align_onto(
     landmarks: np.ndarray, points: np.ndarray, batches: np.ndarray, rng: np.random.Generator
 ) -> Alignment:
     """Move each batch of the shuffled `points` onto a reference's `landmarks`."""
-    target, radius, shifts, shares = find_anchors(landmarks, rng), _radius(landmarks), {}, {}
+    target, radius, shares = find_anchors(landmarks, rng), _radius(landmarks), {}
+    shifts: dict[int, Shift] = {}
     for batch, rows in rows_by_batch(batches).items():
         own = find_anchors(points[rows], rng)
         found = match(own, target, radius)

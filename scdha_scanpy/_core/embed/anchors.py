@@ -20,6 +20,9 @@ class Anchors:
     sizes: np.ndarray  # in cells
     errors: np.ndarray  # the squared standard error of each mean, summed over coordinates
 
+    def __getitem__(self, some: np.ndarray) -> "Anchors":
+        return Anchors(*(array[some] for array in vars(self).values()))
+
     def __add__(self, other: "Anchors") -> "Anchors":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Anchors(*map(np.concatenate, pairs))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
 
 from ..neighbors.graph import unit_rows
 
@@ -20,7 +19,8 @@ class Shift:
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
         seen = points - self.origin if self.axes is None else (points - self.origin) @ self.axes
-        return softmax(unit_rows(seen) @ self.regions.T / _SOFTNESS, axis=1)
+        weights = np.exp(unit_rows(seen) @ self.regions.T / _SOFTNESS)
+        return weights / weights.sum(axis=1, keepdims=True)
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         moved = points + self.memberships(points) @ self.offsets

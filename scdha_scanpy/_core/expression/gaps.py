@@ -9,11 +9,11 @@ from .normalize import reduce_rows
 _JUDGED_CELLS = 20  # in a smaller batch, even a common gene can be missed by chance
 _COMMON = 0.8  # of the cells, in every batch that has the gene at all
 _FEWEST_COMMON = 50  # genes; in shallow data the most detected stand in
-# A batch on another list of genes lacks this share of the common ones outright. A batch of other
-# cell types lacks some too, but then has as many at under this part of their usual rate.
-_OTHER_LIST, _FAINT = 0.05, 0.2
+# A batch on another list of genes lacks outright this many, and this share, of the common ones. A
+# batch of other cell types lacks some too, but has as many at under this part of their usual rate.
+_OTHER_LIST = 3, 0.05, 0.2
 # More is asked of groups that nobody has called batches: they may be types as bare as platelets.
-_SURELY_OTHER_LIST, _SURELY_FAINT = 0.12, 0.5
+_SURELY_OTHER_LIST = 20, 0.12, 0.5
 _SURPRISING = 5  # expected detections: none then happens by chance once in 150 genes
 
 
@@ -36,7 +36,7 @@ def lacking_genes(
     judged = np.flatnonzero(sizes >= _JUDGED_CELLS)
     if not len(judged) or len(sizes) < 2:
         return {}
-    share, faint = (_OTHER_LIST, _FAINT) if declared else (_SURELY_OTHER_LIST, _SURELY_FAINT)
+    fewest, share, faint = _OTHER_LIST if declared else _SURELY_OTHER_LIST
     totals, cells, lacking = detected.sum(axis=0), sizes @ detected.sign(), {}
     for batch in judged:
         own, size = detected[[batch]].toarray()[0], sizes[batch]
@@ -45,7 +45,7 @@ def lacking_genes(
         common = rate >= min(_COMMON, np.partition(rate, -rank)[-rank])
         absent = (own == 0) & (rate * size >= _SURPRISING)
         scarce = common & (own > 0) & (own < faint * rate * size)
-        if (absent & common).sum() >= max(3, share * common.sum(), 2 * scarce.sum()):
+        if (absent & common).sum() >= max(fewest, share * common.sum(), 2 * scarce.sum()):
             lacking[int(batch)] = np.flatnonzero(absent)
     return lacking
 

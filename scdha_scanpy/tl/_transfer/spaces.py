@@ -16,14 +16,14 @@ from ..._core.embed.model import Encode, encode_all, restricted_model, with_batc
 from ..._core.embed.parts import Align, with_parts
 from ..._core.expression.cells import Reader
 from ..._core.expression.normalize import Scaling
-from ..._core.transfer.profiles import median_total
+from ..._core.transfer.profiles import at_one_depth, median_total
 from ..._core.transfer.vote import vote_labels
 from ..._input.genes import match_genes
 from ..._input.source import Source
 from ..._results.embedding import Embedding
 from ..._results.kept_cells import unpack_cells
 from ..._results.model import Saved, unpack
-from .common_genes import Genes, at_one_depth, check_numbers, shared_genes, too_few
+from .common_genes import Genes, check_numbers, shared_genes, too_few
 from .reference import Known, reading_of
 
 # Of a model's genes. Min-max makes every value depend on the genes that are missing.
