@@ -66,6 +66,7 @@ def _completed(adata: AnnData, record: dict[str, Any]) -> dict[str, Any]:
         **dict.fromkeys(("against", "lacking", "id", "flags", "reason"), ""),
         n_cells=sizes.reindex(clusters["cluster"], fill_value=0).to_numpy(),
         suggested=clusters["type"],
+        common=clusters["type"],
     )
     params = {"types_key": "", "built_in": False, "tissue": [], "notes": [], **record["params"]}
     evidence = record["evidence"].assign(sign="+")

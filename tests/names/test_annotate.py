@@ -209,10 +209,12 @@ def test_the_parts_of_a_mixed_subtype_are_named():
     adata.obsm["X_dha"] = centres[truth] + np.random.default_rng(0).normal(0, 0.3, (260, 3))
     sd.tl.dha_cluster(adata, n_clusters=2)
     adata.obs["two"] = np.where(truth < 2, "a", "b")
-    sd.tl.dha_annotate(adata, {f"type{t}": genes(t) for t in range(3)}, groupby="two")
+    markers = {"both": {"type0": genes(0), "type1": genes(1)}, "type2": genes(2)}
+    sd.tl.dha_annotate(adata, markers, groupby="two")
     assert list(adata.obs["dha_type"]) == list(adata.obs["label"])
     record = adata.uns["dha_type"]
     assert list(record["clusters"]["verdict"]) == ["mixed", "named"]
+    assert list(record["clusters"]["common"]) == ["both", "type2"]
     assert "67% type0, 33% type1" in record["clusters"]["reason"][0]
     assert sorted(record["parts"]["n_cells"]) == [60, 80, 120]
 

@@ -109,9 +109,9 @@ def list_scores(
         second[:, kinds] = ranked[..., -2] if found > 1 else 0
     second[:, listed <= 2] = 1
     for parent in sorted(tree.children):
-        kinds = tree.children[parent]
-        support = np.maximum(second[:, kinds], strength[:, [parent]] if parent >= 0 else 0)
-        strength[:, kinds] *= _LONE + (1 - _LONE) * (support / _SECONDED).clip(max=1)
+        children = tree.children[parent]
+        support = np.maximum(second[:, children], strength[:, [parent]] if parent >= 0 else 0)
+        strength[:, children] *= _LONE + (1 - _LONE) * (support / _SECONDED).clip(max=1)
     return strength, _settled(strength * agreeing, whole)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .mixtures import is_mixed
+from .mixtures import MINORITY, is_mixed
 from .naming import Naming, Nesting
 
 _ON, _OFF = 0.4, 0.15  # the levels from which a gene is called on, and up to which off
@@ -88,7 +88,7 @@ class Explainer:
         part, verdict, cells = self._majority(row, parts)
         kind = naming.kinds[self.nesting.parts[part]]
         best, second = self._leaders(row, kind, verdict)
-        lineage = tree.lineage(best)[::-1] if best >= 0 else _NO_COLUMNS
+        lineage: list[int] = tree.lineage(best)[::-1].tolist() if best >= 0 else []
         levels, own = self.levels[row], tree.on.get(best, _NO_COLUMNS)
         names, scores = np.append(tree.names, ""), np.append(self.scores[row], np.nan)
         line = {
@@ -102,6 +102,7 @@ class Explainer:
             "against": self._on(levels, (tree.off.get(kind, _NO_COLUMNS) for kind in lineage)),
             "lacking": listing(self.genes[own[(levels[own] <= _OFF) & self.on_somewhere[own]]]),
             "id": outcome.ids[part],
+            "common": self._common(parts, cells),
             "n_cells": sum(cells.values()),
             "flags": ", ".join(flag.flag for flag in flags),
             "suggested": naming.names[self.nesting.parts[part]],
@@ -128,6 +129,16 @@ class Explainer:
         if len(cells) > 1 and is_mixed(kinds, sizes, self.tree):
             verdict = "mixed"
         return parts[main], verdict, cells
+
+    def _common(self, parts: np.ndarray, cells: dict[str, int]) -> str:
+        """The narrowest name that nearly all the cells have or fall under, if there is one."""
+        name, enough = next(iter(cells)), (1 - MINORITY) * sum(cells.values())
+        if cells[name] >= enough:
+            return name
+        rows = self.nesting.parts[parts[~self.outcome.corrected[parts]]]
+        kinds = self.naming.kinds[rows]
+        covered = (self.naming.stats.sizes[rows] * (kinds >= 0)) @ self.tree.within[kinds]
+        return str(["", *self.tree.names[covered >= enough]][-1])
 
     def _leaders(self, row: int, kind: int, verdict: str) -> tuple[int, int]:
         """The type that fits best, and the best that is neither its parent nor its subtype."""

@@ -13,7 +13,7 @@ from ..compute.stacking import stack_rows
 from ..expression.gene_stats import GroupStats, Sums, add_up, block_sums
 from .tree import TypeTree
 
-_MINORITY = 0.15  # of a group's cells: as many of a second type make it mixed
+MINORITY = 0.15  # of a group's cells: as many of a second type make it mixed
 _HALVINGS = 2
 _MAX_PARTS = 1_000  # each has a row of sums for every gene
 _PART_CELLS = 8  # at least; fewer cannot show their genes
@@ -66,7 +66,7 @@ def is_mixed(kinds: np.ndarray, sizes: np.ndarray, tree: TypeTree) -> bool:
     if len(set(kinds)) < 2:
         return False
     strangers = ~tree.related(int(np.bincount(kinds, named).argmax()))[kinds]
-    return bool(named[strangers].sum() >= _MINORITY * sizes.sum())
+    return bool(named[strangers].sum() >= MINORITY * sizes.sum())
 
 
 def stats_and_cells(
@@ -120,10 +120,10 @@ def two_types(
         signals = np.array([cells[:, columns] @ levels[columns] for columns in genes])
         if tree.related(pair[0])[pair[1]] or not signals.std(axis=1).all():
             continue
-        low, high = np.quantile(signals, [_MINORITY / 2, 1 - _MINORITY / 2], axis=1)[..., None]
+        low, high = np.quantile(signals, [MINORITY / 2, 1 - MINORITY / 2], axis=1)[..., None]
         first, second = (signals - low) / (high - low).clip(1e-6)
         share, between = (first > second).mean(), (abs(first - second) < _UNDECIDED).mean()
         r = np.corrcoef(signals)[0, 1]
-        if r <= _EXCLUSIVE and between <= _BETWEEN and _MINORITY <= share <= 1 - _MINORITY:
+        if r <= _EXCLUSIVE and between <= _BETWEEN and MINORITY <= share <= 1 - MINORITY:
             found.append((r, pair if share >= 0.5 else pair[::-1]))
     return min(found)[1] if found else None
