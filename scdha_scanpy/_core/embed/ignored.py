@@ -17,7 +17,8 @@ from .anchors import group_by_direction
 _AXES = 3  # of one programme: the cell cycle is a loop, with cells that rest beside it
 _CLUSTERS, _CELLS_PER_CLUSTER = 30, 20
 _ABOVE_NOISE = 1.5  # times the largest variance that independent genes would show
-_WITHIN = 0.15  # of the variance along a direction; with less, it tells types apart
+_WITHIN = 0.5  # of the variance along a direction; with less within clusters, it tells types apart
+_OFF = 0.25  # of a programme's level in the top hundredth of cells, a quarter of cells stay under
 _CORRELATION = 0.4  # with the other genes; a programme that leaves them alone needs no projection
 
 
@@ -43,14 +44,36 @@ def projection(data: np.ndarray, unwanted: Unwanted, rng: np.random.Generator) -
     types that cycle most.
     """
     directions = [data.T @ (unwanted.covariates - unwanted.covariates.mean(axis=0))]
-    count = int(np.clip(len(data) // _CELLS_PER_CLUSTER, 1, _CLUSTERS))
-    groups = group_by_direction(data, count, rng)
-    inner, *programmes = (x - group_means(x, groups)[groups] for x in (data, *unwanted.programmes))
-    for genes in programmes:
-        found = _directions(inner, genes)
-        state = (inner @ found).var(axis=0) > _WITHIN * (data @ found).var(axis=0)
-        directions.append(found[:, state])
+    for values in unwanted.programmes:
+        inner, genes = _within_clusters(data, values, data, rng)
+        directions.append(_following(inner, _phases(genes)))
+        low, high = np.quantile(values.mean(axis=1), [0.25, 0.99])
+        if low < _OFF * high:
+            directions.append(_switch(data, values, np.hstack(directions), rng))
     return _without(np.hstack(directions))
+
+
+def _switch(
+    data: np.ndarray, genes: np.ndarray, known: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The direction from off to on. The cells that are on may have clusters of their own.
+
+    So the clusters are found without it, and without the `known` directions.
+    """
+    level = _standardized(genes).mean(axis=1, keepdims=True)
+    blind = data @ _without(np.hstack([known, data.T @ level]))
+    inner, level = _within_clusters(data, level, blind, rng)
+    found = _following(inner, level)
+    return found[:, (inner @ found).var(axis=0) > _WITHIN * (data @ found).var(axis=0)]
+
+
+def _within_clusters(
+    data: np.ndarray, values: np.ndarray, points: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """`data` and `values`, each less its means in the clusters of `points`."""
+    count = int(np.clip(len(data) // _CELLS_PER_CLUSTER, 1, _CLUSTERS))
+    groups = group_by_direction(points, count, rng)
+    return [table - group_means(table, groups)[groups] for table in (data, values)]
 
 
 def _without(directions: np.ndarray) -> np.ndarray:
@@ -61,13 +84,21 @@ def _without(directions: np.ndarray) -> np.ndarray:
     return (np.eye(len(axes)) - axes @ axes.T).astype(np.float32)
 
 
-def _directions(data: np.ndarray, genes: np.ndarray) -> np.ndarray:
-    """Along which `data` follows the main axes of a programme's `genes`. Both are centred."""
-    genes = genes / np.sqrt(genes.var(axis=0) + VARIANCE_FLOOR)
+def _standardized(genes: np.ndarray) -> np.ndarray:
+    return (genes - genes.mean(axis=0)) / np.sqrt(genes.var(axis=0) + VARIANCE_FLOOR)
+
+
+def _phases(genes: np.ndarray) -> np.ndarray:
+    """The principal components of a programme's genes that stand above noise."""
+    genes = _standardized(genes)
     axes, variances = principal_axes(genes, _AXES)
     # The upper edge of the Marchenko-Pastur law.
     noise = genes.var(axis=0).max() * (1 + np.sqrt(genes.var(axis=0).sum() / len(genes))) ** 2
-    scores = genes @ axes[:, variances > _ABOVE_NOISE * noise]
+    return genes @ axes[:, variances > _ABOVE_NOISE * noise]
+
+
+def _following(data: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The direction in which `data` follows each of `scores`, if it does. Both are centred."""
     directions = data.T @ scores
     along = data @ directions
     norms = np.linalg.norm(along, axis=0) * np.linalg.norm(scores, axis=0)
