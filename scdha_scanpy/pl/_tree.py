@@ -18,6 +18,7 @@ from .._input.marker_lists import UNKNOWN
 from .._results import keys as _keys
 from .._results.embedding import in_groups
 from .._results.markers import SubtypeTree, names_of, read_markers, read_tree
+from .._results.names import read_names
 from .._results.provenance import results
 from ._expression import gene_labels
 from ._figure import (
@@ -131,14 +132,24 @@ def dha_tree(
 
 
 def type_names(adata: AnnData, groups: Groups, column: str) -> np.ndarray:
-    """The name that `tl.dha_annotate` gave to all cells of each group of `column`, or None."""
+    """The name that `tl.dha_annotate` gave to all cells of each group of `column`, or None.
+
+    A group with several names, such as naive and memory B cells, has the one that covers them.
+    """
     names = np.full(len(groups.names), None)
     if _keys.TYPE not in adata.obs.columns or column == _keys.TYPE:
         return names
     types = read_grouping(adata, _keys.TYPE)
     mixed = groups.codes[groups.commonest(types)[groups.codes] != types.codes]
     found = names_of(groups, types)
-    return np.where(np.isin(np.arange(len(names)), mixed) | (found == UNKNOWN), names, found)
+    with suppress(ValueError):  # the column is the user's own, or its record is stale
+        record = read_names(adata)
+        for table, key in (("clusters", "groupby"), ("types", "types_key")):
+            if table in record and str(record["params"][key]) == column:
+                common = record[table].astype(object).set_index("cluster")["common"]
+                names[:] = [common.get(name) or None for name in groups.names]
+    found = np.where(np.isin(np.arange(len(names)), mixed), names, found)
+    return np.where(found == UNKNOWN, np.full(len(names), None), found)
 
 
 def with_name(group: str, name: str | None) -> str:

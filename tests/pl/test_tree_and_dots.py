@@ -229,3 +229,12 @@ def test_hundreds_of_types_fit_on_a_page_and_any_can_be_opened():
     ax = sd.pl.dha_markers(adata, 4, groups="149", show=False)
     assert numbers(texts(ax.get_xticklabels())) == set(range(596, 600))
     assert "149" in texts(ax.get_yticklabels())
+
+
+def test_a_type_whose_subtypes_have_two_names_shows_the_one_that_covers_both(real):
+    adata = real("pbmc3k")
+    for tool in (sd.tl.dha_embed, sd.tl.dha_cluster, sd.tl.dha_markers, sd.tl.dha_annotate):
+        tool(adata)
+    cluster = adata.obs["dha_cluster"][adata.obs["label"] == "B"].mode()[0]
+    labels = texts(sd.pl.dha_markers(adata, show=False).get_yticklabels())
+    assert f"{cluster}: B cell" in labels
