@@ -1,4 +1,4 @@
-"""From counts to types and subtypes, beside Scanpy, scranpy and CREST at every resolution.
+"""From counts to types and subtypes, beside Scanpy, scranpy, CREST and brisc at every resolution.
 
 python -m benchmarks.clustering [real] [parts] [populations] [paper]
 """
@@ -64,7 +64,7 @@ def real() -> None:
             )
     ours = pd.DataFrame(rows).T.groupby(level=0).mean().loc[names]
     ari, means = ours[["ari"]].rename(columns={"ari": "scdha"}), {"scdha": ours.mean()}
-    for peer in ("scanpy", "scranpy", "crest"):
+    for peer in ("scanpy", "scranpy", "crest", "brisc"):
         table = sweep(peer)
         by_set = {s: tuned(table.pivot_table(s, "set", "resolution")) for s in ("ari", "macro_f1")}
         ari = ari.join(by_set["ari"].add_prefix(f"{peer}, "))

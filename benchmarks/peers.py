@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import anndata as ad
 import numpy as np
+from scipy import sparse
 
 from scdha_scanpy._core.compute.runtime import n_workers
 
@@ -83,3 +84,22 @@ def crest(adata: ad.AnnData, seed: int) -> Route:
         return cr.tl.leiden(frame, resolution, random_state=seed).obs["leiden"].to_numpy()
 
     return np.asarray(frame.obsm["X_pca"]), clusters
+
+
+def brisc(adata: ad.AnnData, seed: int) -> Route:
+    """The route in its README. It takes only counts, so logs are undone and fractions rounded."""
+    from brisc import SingleCell
+
+    counts = sparse.csr_array(adata.X, dtype=np.float32)
+    counts.data = np.rint(np.expm1(counts.data) if is_logged(adata) else counts.data)
+    counts.eliminate_zeros()
+    bare = ad.AnnData(counts.astype(np.uint32))
+    held = (
+        SingleCell(bare, num_threads=n_workers()).skip_qc().hvg(num_genes=min(2_000, bare.n_vars))
+    )
+    held = held.normalize().pca(seed=seed).neighbors(seed=seed).shared_neighbors()
+
+    def clusters(resolution: float) -> np.ndarray:
+        return held.cluster(resolution=resolution, seed=seed).obs["cluster"].to_numpy()
+
+    return held.obsm["pca"], clusters

@@ -1,6 +1,6 @@
 """Each peer's scores at every resolution, on every set, kept for the other benchmarks.
 
-python -m benchmarks.sweep scanpy scranpy crest
+python -m benchmarks.sweep scanpy scranpy crest brisc
 """
 
 import sys

@@ -57,7 +57,7 @@ def reopen(adata: AnnData, embedding: Embedding) -> Expression | None:
     if ALLOWED in record:
         allowed = np.flatnonzero(genes.isin(model["all_genes"][record[ALLOWED]]))
     read = Reader(replace(cells.read.scaling, minmax=False), cells.read.columns)
-    return Expression(replace(cells, read=read), used, allowed)
+    return Expression(replace(cells, read=read), used, False, allowed)
 
 
 def embedded_alone(
@@ -79,4 +79,4 @@ def embedded_alone(
     places = [{"parent": part.parent, "anchor": part.place.anchor} for part in parts]
     record = {"model": {"parts": {str(number): one for number, one in enumerate(places, 1)}}}
     genes = np.unique(np.concatenate([genes, *(part.genes for part in parts)]))
-    return Evidence(cells, genes), Embedding(latent, count_members(latent), record)
+    return Evidence(cells, genes, True), Embedding(latent, count_members(latent), record)

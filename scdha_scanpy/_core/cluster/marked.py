@@ -17,8 +17,9 @@ from .hierarchy import separations
 from .partition import Partition, numbered
 
 _LEAST_SCORE = 0.5  # of the best marker, as `dha_markers` scores it: half an SD above its rivals
+_NEAR_MISS = 0.45
+_NO_MARKER = 0.4  # the bar for a type, which the embedding also speaks for
 SWITCH = 1.5  # a score from which a gene is on in one group and off in the other
-_NEAR_MISS = 0.45  # such a subtype is not merged into one with a switch, which it would hide
 _JUDGED_CELLS, _RIVAL_CELLS = 300, 40  # read of a subtype with siblings, and of any other
 _CANDIDATES = 15  # genes of each subtype, against all other cells and against its siblings
 
@@ -27,6 +28,7 @@ _CANDIDATES = 15  # genes of each subtype, against all other cells and against i
 class Evidence:
     cells: Cells
     genes: np.ndarray  # those of the models, which hold the best markers of what they part
+    asked: bool  # whether the user asked to split these cells; a rest with no marker may then stay
 
 
 def keep_marked(
@@ -35,60 +37,74 @@ def keep_marked(
     orders: Sequence[np.ndarray],
     grown: Sequence[Hierarchy],
     found: Sequence[Partition],
+    fixed_types: bool,
 ) -> list[Partition]:
     """Each of `found`, whose cells are these `rows` of the matrix, in these random `orders`."""
     kept, cells = list(found), evidence.cells
-    judged = [i for i, one in enumerate(found) if len(one.parents) > one.parents.max() + 1]
-    samples = {i: _sample(found[i], orders[i]) for i in judged}
+    near_miss = -np.inf if evidence.asked else _NEAR_MISS
+    doubted = [bool(one.levels.unproven) and not fixed_types for one in grown]
+    judged = [
+        _siblings(one.parents).any(axis=1) | doubt
+        for one, doubt in zip(found, doubted, strict=True)
+    ]
+    blocks = [i for i, some in enumerate(judged) if some.sum() > 1]
+    samples = {i: _sample(found[i].subtypes, judged[i], orders[i]) for i in blocks}
 
     def judge(task: tuple[int, sparse.csr_array]) -> None:
-        i, block = judged[task[0]], cells.read(task[1], evidence.genes)[0]
-        stats = add_up([block_sums(block, found[i].subtypes[samples[i]], len(found[i].parents))])
-        kept[i] = merge_unmarked(found[i], grown[i], stats)
+        i, block = blocks[task[0]], cells.read(task[1], evidence.genes)[0]
+        stats = add_up([block_sums(block, found[i].subtypes[samples[i]], len(judged[i]))])
+        kept[i] = merge_unmarked(found[i], grown[i], stats, doubted[i], near_miss)
 
-    for turn in read_together(cells.matrix, [rows[i][samples[i]] for i in judged], "Finding genes"):
+    for turn in read_together(cells.matrix, [rows[i][samples[i]] for i in blocks], "Finding genes"):
         list(parallel(judge, turn))
     return kept
 
 
-def _sample(found: Partition, order: np.ndarray) -> np.ndarray:
-    most = np.where(np.bincount(found.parents)[found.parents] > 1, _JUDGED_CELLS, _RIVAL_CELLS)
-    subtypes = found.subtypes[order]
+def _sample(subtypes: np.ndarray, judged: np.ndarray, order: np.ndarray) -> np.ndarray:
+    most, subtypes = np.where(judged, _JUDGED_CELLS, _RIVAL_CELLS), subtypes[order]
     return np.concatenate([order[subtypes == one][:count] for one, count in enumerate(most)])
 
 
-def merge_unmarked(found: Partition, hierarchy: Hierarchy, stats: GroupStats) -> Partition:
+def merge_unmarked(
+    found: Partition, hierarchy: Hierarchy, stats: GroupStats, types_too: bool, near_miss: float
+) -> Partition:
     """`stats` are the logs of a sample of each subtype. The weakest of each type merges first.
 
-    A score must clear the bar by one more standard error, since it is the best of many genes, in
-    the very counts that drew the border.
+    A subtype's score must clear the bar by one more standard error, since it is the best of many
+    genes, in the very counts that drew the border. One that scores `near_miss` is not merged into
+    one with a switch, which the merge would hide.
     """
     assert found.leaf_subtypes is not None
-    stats, sampled = stats.genes(_candidates(stats, found.parents)), stats.sizes
-    sizes, groups = np.bincount(found.subtypes), np.arange(len(found.parents))
+    stats, sampled = stats.genes(_candidates(stats, found.parents * (not types_too))), stats.sizes
+    sizes, groups, parents = np.bincount(found.subtypes), np.arange(len(sampled)), found.parents
     weights = (sizes / sampled).astype(np.float32)[:, None]
     stats = GroupStats(
         sizes, stats.detected * weights, stats.sums * weights, stats.squares * weights
     )
     leaves = hierarchy.leaves.joined(found.leaf_subtypes)
-    while groups.max() > found.parents.max():
+    while _siblings(parents * (not types_too)).any():
         members = indicator(groups)
-        parents = found.parents[np.unique(groups, return_index=True)[1]]
         scores = marker_scores(stats.merged(members))[0].max(axis=1)
         weak = scores - (members @ sampled) ** -0.5 < _LEAST_SCORE
-        spared = (scores > _NEAR_MISS)[:, None] & (scores > SWITCH)
-        allowed = _siblings(parents) & weak[:, None] & ~spared
-        if not len(movers := np.flatnonzero(allowed.any(axis=1))):
-            break
+        siblings = _siblings(parents)
+        allowed = siblings & weak[:, None] & ((scores < SWITCH) | (scores < near_miss)[:, None])
         # Two halves of one state hide each other's markers, so the weak join the weak first.
         allowed &= weak | ~(allowed & weak).any(axis=1, keepdims=True)
+        if types_too and not allowed.any():
+            bare = (scores == scores.min()) & (scores < _NO_MARKER) & ~siblings.any(axis=1)
+            allowed = bare[:, None] & ~bare & (scores < SWITCH)
+        if not len(movers := np.flatnonzero(allowed.any(axis=1))):
+            break
         apart = np.where(allowed, separations(leaves.joined(groups), hierarchy.rule), np.inf)
         movers = movers[np.argsort(scores[movers])]
         movers = movers[np.unique(parents[movers], return_index=True)[1]]
         targets = np.arange(len(parents))
         targets[movers] = apart[movers].argmin(axis=1)
-        groups = np.unique(targets[groups], return_inverse=True)[1]
-    merged = numbered(found.types, groups[found.subtypes], found.confidence, found.agreement)
+        left, groups = np.unique(targets[groups], return_inverse=True)
+        parents = parents[left]
+    left, parents = np.unique(parents, return_inverse=True)
+    subtypes = groups[found.subtypes]
+    merged = numbered(parents[subtypes], subtypes, found.confidence, found.agreement[:, left])
     renamed = np.full(len(groups) + 1, -1)  # the last is for leaves with no cell
     renamed[found.subtypes] = merged.subtypes
     return replace(merged, leaf_subtypes=renamed[found.leaf_subtypes])

@@ -113,7 +113,8 @@ def cut_all(
         return found[0], None
     if genes is not None:
         rows = [block.take(np.arange(len(points))) for block in blocks]
-        found = keep_marked(genes, rows, [block.order(points) for block in blocks], grown, found)
+        orders = [block.order(points) for block in blocks]
+        found = keep_marked(genes, rows, orders, grown, found, alone and k is not None)
     trees = list(map(subtype_tree, grown, found))
     if alone:
         return found[0], trees[0]
