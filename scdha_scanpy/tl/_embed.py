@@ -109,6 +109,7 @@ def dha_embed(
     """
     from .._core.embed.descend import Recipe, descend
     from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
+    from .._core.transfer.keep import keep_cells
     from .._results import kept_cells
     from .._results.model import pack
 
@@ -130,7 +131,7 @@ def dha_embed(
         source = selection.source  # lets go of the first sample
         cells, generator = source.cells, np.random.default_rng([seed, 2])
         inputs = fit_inputs(*cells.pool(selection.genes), selection.weights, settings, generator)
-        with meanwhile(partial(kept_cells.keep_cells, cells, inputs.data)) as kept:
+        with meanwhile(partial(keep_cells, cells, inputs.data)) as kept:
             model, losses = fit_model(inputs, settings, generator, device)
         del inputs  # under the paper's preset, the sample's dense genes
         keep = write_layer and source.matrix.in_memory

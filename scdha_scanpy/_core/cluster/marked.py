@@ -17,8 +17,7 @@ from .hierarchy import separations
 from .partition import Partition, numbered
 
 _LEAST_SCORE = 0.5  # of the best marker, as `dha_markers` scores it: half an SD above its rivals
-_NEAR_MISS = 0.45
-_NO_MARKER = 0.4  # the bar for a type, which the embedding also speaks for
+_NEAR_MISS = 0.45  # the bar for a group that other evidence speaks for
 SWITCH = 1.5  # a score from which a gene is on in one group and off in the other
 _JUDGED_CELLS, _RIVAL_CELLS = 300, 40  # read of a subtype with siblings, and of any other
 _CANDIDATES = 15  # genes of each subtype, against all other cells and against its siblings
@@ -91,7 +90,7 @@ def merge_unmarked(
         # Two halves of one state hide each other's markers, so the weak join the weak first.
         allowed &= weak | ~(allowed & weak).any(axis=1, keepdims=True)
         if types_too and not allowed.any():
-            bare = (scores == scores.min()) & (scores < _NO_MARKER) & ~siblings.any(axis=1)
+            bare = (scores == scores.min()) & (scores < _NEAR_MISS) & ~siblings.any(axis=1)
             allowed = bare[:, None] & ~bare & (scores < SWITCH)
         if not len(movers := np.flatnonzero(allowed.any(axis=1))):
             break

@@ -35,9 +35,10 @@ _BY_EDGES = Rule(power=1, floor=1e-6)  # where all distances are 1
 _SEALED = 0.0025  # the same for a tissue, which shares no continuum with another
 _MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
 _TIGHT, _POINT = 0.55, 0.25  # a group's spread over that of all cells
+_ROOM = 24  # islands; a member's 32 dimensions then have little left for what lies within them
 _DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are types and not slices
 _LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
-_GLANCE_CELLS = 300
+_GLANCE_CELLS = 250  # enough to show a dozen types
 _FEWEST_IN_TYPE = 15
 _SWITCHED_GENES = 5  # whose mean contrast must be a switch; donors and states seldom have so many
 
@@ -98,15 +99,16 @@ def find_parts(
     crowded = (clear & (sizes >= 2 * FEWEST_CELLS) & (scatter.spread(tissues) > _POINT)).any()
     tissues = tissues[crowded & (sizes >= FEWEST_CELLS) & (sizes <= _MOST_CELLS * n_cells)]
     found, taken = [candidate(group, True) for group in tissues], tissues.any(axis=0)
-    for group in _tight_groups(leaves, scatter):
+    full = islands.max() >= _ROOM
+    for group in _tight_groups(leaves, scatter, full):
         if group @ totals < FEWEST_CELLS or (group & taken).any():
             continue
         rows = np.flatnonzero(group[homes])
-        if len(rows) < FEWEST_CELLS:
+        if len(rows) < min(_GLANCE_CELLS, group @ totals / 2):
             found.append(candidate(group, False))
             continue
         # A model with any room for a group's types shows their gaps, which is quicker to check.
-        blind = scatter.spread(group[None])[0] < _POINT
+        blind = full or scatter.spread(group[None])[0] < _POINT
         gaps = blind or _islands_among(latents[rows[:_GLANCE_CELLS]], seed, device).any()
         if gaps and holds_types(cells, rows, seed, device):
             found.append(candidate(group, True))
@@ -130,17 +132,17 @@ def _islands_among(points: np.ndarray, seed: int, device: str) -> np.ndarray:
     return _islands((join @ graph @ join.T).toarray())[communities]
 
 
-def _tight_groups(leaves: Leaves, scatter: _Scatter) -> list[np.ndarray]:
+def _tight_groups(leaves: Leaves, scatter: _Scatter, full: bool) -> list[np.ndarray]:
     """The largest branches of the tree that are islands, and to which the model gives little room.
 
-    One that the model spreads out as a continuum is left alone: its state is what the model shows.
+    Unless the model is `full`, one that it spreads out as a continuum is left alone.
     """
     tree = build_tree(leaves, Rule())
     held = tree.below[:, : tree.n_leaves].astype(np.float32)
     volumes = held @ leaves.edges.sum(axis=1)
     closed = (held @ leaves.edges * held).sum(axis=1) > (1 - _ISLAND) * volumes
     distinct = held @ leaves.edges.diagonal() > _DISTINCT * volumes
-    tight = closed & (scatter.spread(held) < np.where(distinct, _TIGHT, _POINT))
+    tight = closed & (scatter.spread(held) < np.where(distinct | full, _TIGHT, _POINT))
     return list(held[tight & (tree.below[tight].sum(axis=0) == 1)] > 0)
 
 

@@ -12,6 +12,7 @@ from ..cluster.assign import Mixture
 from ..compute.gather import read_together
 from ..compute.runtime import parallel
 from ..compute.sampling import stratified
+from ..compute.stacking import slice_rows
 from ..compute.subset import Subset
 from ..expression.cells import Cells, Reader
 from ..expression.selection import select_genes
@@ -214,8 +215,11 @@ def _encode_block(
     block: sparse.csr_array,
     rows: slice,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    homes, batches, found = homes[rows], batches[rows], []
-    for number in np.unique(homes[homes >= 0]):
-        own = np.flatnonzero(homes == number)
-        found.append((own, parts[number].latents(block[own], read, batches[own], device)))
+    own = np.flatnonzero(homes[rows] >= 0)
+    own = own[np.argsort(homes[rows][own], kind="stable")]
+    block, batches, found = block[own], batches[rows][own], []
+    numbers, starts = np.unique(homes[rows][own], return_index=True)
+    for number, some in zip(numbers, map(slice, starts, [*starts[1:], len(own)]), strict=True):
+        latents = parts[number].latents(slice_rows(block, some), read, batches[some], device)
+        found.append((own[some], latents))
     return found
