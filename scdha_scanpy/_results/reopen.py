@@ -11,8 +11,10 @@ from .._core.compute.runtime import info
 from .._core.embed.settings import Settings
 from .._core.expression.cells import Reader
 from .._input.batches import recorded_batch_keys
+from .._input.ignore import ignoring
 from .._input.source import open_source
 from .embedding import Embedding, count_members, stored_parts
+from .selection import allowed_genes
 
 ALLOWED = "allowed_genes"  # in the embedding's record, if the user limited the choice
 _UNIT_SAMPLE = 100  # cells; enough to tell the unit and the median depth
@@ -42,6 +44,7 @@ def reopen(adata: AnnData, embedding: Embedding) -> Expression | None:
             asked=list(model["genes"]) if ALLOWED in record else (),
             quiet=True,
         )
+        source = ignoring(adata, source, params.get("ignore"), quiet=True)
     except (KeyError, ValueError) as error:
         info(f"Clustering without the genes: {error}")
         return None
@@ -53,7 +56,7 @@ def reopen(adata: AnnData, embedding: Embedding) -> Expression | None:
     used = np.flatnonzero(genes.isin(known))
     if len(used) < _LEAST_GENES * len(known) or not cells.sample.nnz:
         return None
-    allowed = np.arange(len(genes))
+    allowed = allowed_genes(adata, source, None)
     if ALLOWED in record:
         allowed = np.flatnonzero(genes.isin(model["all_genes"][record[ALLOWED]]))
     read = Reader(replace(cells.read.scaling, minmax=False), cells.read.columns)

@@ -13,6 +13,7 @@ from .._core.expression.cells import shuffled
 from .._input.batches import BatchKey
 from .._input.droplets import refuse_empty_droplets
 from .._input.fields import Mask, Seed, as_seed, read_uns
+from .._input.ignore import Ignore
 from .._input.source import Source, refuse_flat
 from .._results import keys as _keys
 from .._results.batches import with_batch_table
@@ -32,6 +33,7 @@ def dha_embed(
     adata: AnnData,
     *,
     batch_key: BatchKey = None,
+    ignore: Ignore = None,
     preset: str = "default",
     layer: str | None = None,
     use_raw: bool | None = None,
@@ -60,6 +62,11 @@ def dha_embed(
         Column of `obs`, or several, with each cell's batch, donor or protocol. Each batch is
         moved only as far as the populations that it shares with the others show it must; one that
         shares fewer than two stays where it is, and is named.
+    ignore
+        Variation that must not shape the embedding, one or a list: `"cell_cycle"`, `"stress"`,
+        `"interferon"`, `"sex"` or `"mitochondrial"`, which are known by human or mouse gene
+        symbols, or numeric columns of `obs`. A programme's genes are not used, even with
+        `mask_var`, and what goes with it in the other genes is projected out.
     preset
         `"default"`, or `"paper"` for the published settings, which are far slower.
     layer
@@ -108,6 +115,7 @@ def dha_embed(
     (700, 132)
     """
     from .._core.embed.descend import Recipe, descend
+    from .._core.embed.ignored import unwanted_in
     from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
     from .._core.transfer.keep import keep_cells
     from .._results import kept_cells
@@ -120,6 +128,7 @@ def dha_embed(
         "layer": layer,
         "use_raw": use_raw,
         "batch_key": batch_key,
+        "ignore": ignore,
         "seed": seed,
         "mask_var": mask_var,
     }
@@ -130,7 +139,14 @@ def dha_embed(
         selection = _genes(adata, source, settings, params, mask_var, key_added, device)
         source = selection.source  # lets go of the first sample
         cells, generator = source.cells, np.random.default_rng([seed, 2])
-        inputs = fit_inputs(*cells.pool(selection.genes), selection.weights, settings, generator)
+        inputs = fit_inputs(
+            *cells.pool(selection.genes),
+            selection.weights,
+            settings,
+            generator,
+            None,
+            unwanted_in(cells),
+        )
         with meanwhile(partial(keep_cells, cells, inputs.data)) as kept:
             model, losses = fit_model(inputs, settings, generator, device)
         del inputs  # under the paper's preset, the sample's dense genes

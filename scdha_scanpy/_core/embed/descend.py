@@ -19,6 +19,7 @@ from ..expression.selection import select_genes
 from ..expression.units import median_depth
 from ..neighbors.landmarks import choose_landmarks
 from .crowding import FEWEST_CELLS, Candidate, find_parts, holds_types
+from .ignored import unwanted_in
 from .model import Encode, Model, encode_all, fit_inputs, fit_model
 from .parts import Part, Place
 from .settings import Settings
@@ -72,7 +73,9 @@ def _fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> _Fitte
     scores, best = select_genes(cells, recipe.allowed, recipe.n_genes, settings, rng, recipe.device)
     genes = recipe.allowed[best]
     values, batches = cells.pool(genes)
-    inputs = fit_inputs(values, batches, scores.weight[best], settings, rng)
+    inputs = fit_inputs(
+        values, batches, scores.weight[best], settings, rng, None, unwanted_in(cells)
+    )
     model, _ = fit_model(inputs, settings, rng, recipe.device)
     model = replace(model, landmarks=model.landmarks[:_KEPT_LANDMARKS].copy())
     return _Fitted(
