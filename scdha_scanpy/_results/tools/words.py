@@ -21,7 +21,7 @@ _LISTED = 8  # values of one parameter
 def read_as(params: Record) -> str:
     """What follows "read as". The paper's rule looks at the range alone, and so finds no unit."""
     if params.get("transform") != "paper" or params["unit"] == "mixed":
-        return UNITS.get(params["unit"], params["unit"])
+        return UNITS.get(params["unit"], str(params["unit"]))
     if params["unit"] == "none":
         return "values to be used without a log, by the paper's rule, since none was over 100"
     return "values to be logged, by the paper's rule, since some were over 100"
