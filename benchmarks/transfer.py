@@ -261,8 +261,9 @@ def protocols(seeds: Iterable[int]) -> None:
             shares = (cells["label"] == cells["truth"]).mean(), (cells["label"] == UNKNOWN).mean()
             rows.append((pair.name, route, *shares, calibration_error(cells)))
     names = ["query", "route", "accuracy", "unknown", "calibration error"]
-    table = pd.DataFrame(rows, columns=names).groupby(names[:2], sort=False).mean()
-    report("Other protocols and depths", table.unstack(sort=False))
+    report(
+        "Other protocols and depths", pd.DataFrame(rows, columns=names).groupby(names[:2]).mean()
+    )
 
 
 def panels() -> None:

@@ -75,8 +75,8 @@ def test_a_class_with_no_kept_cell_borrows_the_nearest():
 
 
 def test_thinning_gives_the_counts_of_a_shallower_run():
-    deep = np.random.default_rng(0).poisson(20, (4000, 3))
-    logs = sparse.csr_array(np.log1p(DEPTH_FACTOR * 0.05 * deep, dtype="f4"))
-    left = np.expm1(thinned(logs, 0.05, 0).toarray()) / DEPTH_FACTOR
+    deep = np.random.default_rng(0).poisson(2, (400, 200))
+    logs = sparse.csr_array(np.log1p(DEPTH_FACTOR * 0.5 * deep, dtype="f4"))
+    left = np.expm1(thinned(logs, 0.5, 0).toarray()) / DEPTH_FACTOR
     found = left.mean(), left.var(), (left == 0).mean()
     np.testing.assert_allclose(found, [1, 1, np.exp(-1)], rtol=0.05)  # Poisson with a mean of 1

@@ -39,19 +39,19 @@ _BEST_SHARE, _MOST_SHARE = 0.25, 0.7  # quantiles over the query's cells of a ba
 _OFFSET = 0.02
 Signs = dict[str, tuple[float, dict[str, float]]]
 SIGNS: Signs = {
-    "deserted": (-15.7, {"vacancy": 2.2, "misfit_elsewhere": -5.3}),
+    "deserted": (-13.3, {"vacancy": 1.4, "misfit_elsewhere": -4.6}),
     "displaced": (
-        -2.1,
+        -1.9,
         {
-            "markers_lost": 2.9,
-            "best_markers_lost": -2.3,
-            "towards_rival": 3.8,
-            "from_home": 4.9,
-            "crowding": -1.2,
+            "markers_lost": 3.2,
+            "best_markers_lost": -2.2,
+            "towards_rival": 3.6,
+            "from_home": 4.7,
+            "crowding": -1.3,
             "size": 2.4,
         },
     ),
-    "foreign": (-4.3, {"mismatch": 18.2, "misfit_elsewhere": 4.9, "best_clarity": -4.2}),
+    "foreign": (-3.4, {"mismatch": 17.3, "misfit_elsewhere": 4.3, "best_clarity": -3.5}),
 }
 
 
@@ -126,7 +126,7 @@ def weigh(
     # A query of one class has no contrasts, so its lost markers stand in, on a like scale.
     mismatch = _mismatch(known, query, classes) if np.ptp(classes) else np.sqrt(best_lost)
     measures = {
-        "vacancy": pool @ (1 - _occupancy(landed, mix, query.sizes)),
+        "vacancy": _vacancy(landed, mix, query.sizes, pool),
         "misfit_elsewhere": elsewhere.clip(_LEAST_MISFIT),
         "crowding": _crowding(known, query, classes, home),
         "markers_lost": lost,
@@ -158,11 +158,16 @@ def _clarity(distances: np.ndarray) -> np.ndarray:
     return (1 - nearest[:, 0] / (nearest[:, -1] + 1e-6)).clip(_LEAST_CLARITY)
 
 
-def _occupancy(landed: np.ndarray, mix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Reference cells in each group, over the number expected from its classes' other groups."""
+def _vacancy(
+    landed: np.ndarray, mix: np.ndarray, sizes: np.ndarray, pool: np.ndarray
+) -> np.ndarray:
+    """The share of the expected reference cells that are missing from each group and its `pool`.
+
+    The expectation comes from the groups where the reference cells of its classes do land.
+    """
     members, weights = mix * sizes[:, None], landed * mix
     rates = (weights * landed / (members + 3)).sum(axis=0) / (weights.sum(axis=0) + 1e-6)
-    return np.minimum((landed.sum(axis=1) + 1) / (members @ rates + 1), 1)
+    return (1 - (pool @ landed.sum(axis=1) + 1) / (pool @ (members @ rates) + 1)).clip(0)
 
 
 def _misfit(known: Side, query: Side, classes: np.ndarray, likeness: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from ..expression.normalize import Scaling, reduce_rows, take_columns
 
 # Scale to twice the shallower depth, so that one count stays well above zero after the log.
 DEPTH_FACTOR = 2
+_DEPTH_RANGE = 4  # times the median, either way; in TPM the smallest value says little
 _PROBE_CELLS = 500  # enough for a median depth
 _MARKERS, _VARIABLE = 700, 700  # genes that the reference's classes, and the query, may choose
 _SMALL_CLASS = 10  # cells; a class this small has noisy markers, and chooses fewer
@@ -55,10 +56,15 @@ def thinned(logs: sparse.csr_array, kept: float, seed: int) -> sparse.csr_array:
 
     Scaling alone leaves deep cells smooth where shallow ones are mostly zeros.
     """
-    fraction, whole = np.modf(np.expm1(logs.data) / np.float32(DEPTH_FACTOR * kept))
+    values = np.expm1(logs.data)
+    # Cells were scaled to one depth. The smallest value, a single molecule, shows each one's own.
+    single = reduce_rows(np.minimum, values, logs.indptr, empty=1.0)
+    depths = (np.median(single) / single).clip(1 / _DEPTH_RANGE, _DEPTH_RANGE)
+    molecule = np.repeat(DEPTH_FACTOR / depths, np.diff(logs.indptr))  # its value once thinned
+    fraction, whole = np.modf(values / (molecule * kept))
     rng = np.random.default_rng(seed)
     left = rng.binomial(whole.astype(np.int64), kept) + fraction * (rng.random(len(whole)) < kept)
-    values = np.log1p(DEPTH_FACTOR * left, dtype=np.float32)
+    values = np.log1p(molecule * left, dtype=np.float32)
     return sparse.csr_array((values, logs.indices, logs.indptr), logs.shape)
 
 

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ..._core.compute.runtime import info
 from ..._core.expression.gene_stats import column_sums
-from ..._core.transfer.profiles import at_one_depth as at_one_depth
 from ..._input.genes import Match, is_numbered, match_genes, name_kinds
 from ..._input.source import Source
 
