@@ -11,7 +11,6 @@ from scipy import sparse
 
 from .._core.expression.normalize import Scaling
 from .._core.transfer.keep import Kept, with_stand_ins
-from .._core.transfer.keep import keep_cells as keep_cells
 from .hashes import digest, row_tags
 
 KEY = "kept_cells"  # in the embedding's record
