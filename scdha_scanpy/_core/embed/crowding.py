@@ -10,13 +10,14 @@ import numpy as np
 
 from ..cluster.assign import Mixture
 from ..cluster.grow import survey
-from ..cluster.hierarchy import Leaves, Rule, build_tree
+from ..cluster.hierarchy import Leaves, Rule, Tree, build_tree
 from ..cluster.marked import SWITCH
 from ..cluster.network import LANDMARKS, connect
 from ..compute.pca import principal_axes
 from ..expression.cells import Cells
 from ..expression.gene_stats import (
     MEAN_FLOOR,
+    GroupStats,
     add_up,
     block_sums,
     excess_variance,
@@ -34,10 +35,11 @@ _ISLAND = 0.01  # the largest share of its edges that an island sends to another
 _BY_EDGES = Rule(power=1, floor=1e-6)  # where all distances are 1
 _SEALED = 0.0025  # the same for a tissue, which shares no continuum with another
 _MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
+_MARGIN = 0.75  # of the types' level; a tissue's own model finds more than a change of scale does
 _TIGHT, _POINT = 0.55, 0.25  # a group's spread over that of all cells
 _ROOM = 24  # islands; a member's 32 dimensions then have little left for what lies within them
 _DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are types and not slices
-_LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
+LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
 _GLANCE_CELLS = 250  # enough to show a dozen types
 _FEWEST_IN_TYPE = 15
 _SWITCHED_GENES = 5  # whose mean contrast must be a switch; donors and states seldom have so many
@@ -84,26 +86,21 @@ def find_parts(
     scatter = _Scatter.of(latents, homes, len(islands))
     totals = scatter.sizes * n_cells / len(homes)
 
+    tree, full = build_tree(leaves, Rule()), islands.max() >= _ROOM
+    profiles = island_profiles(cells, islands[homes[:count]], islands.max() + 1)
+    tissues = _crowded_tissues(profiles, islands, leaves.edges, tree, scatter, totals)
+    tight = _tight_branches(leaves.edges, tree, scatter, full)
+    if full:
+        tight = np.vstack([tight, indicator(islands).toarray() > 0])
+
     def candidate(group: np.ndarray, certain: bool) -> Candidate:
         return Candidate(group, latents[group[homes]].mean(axis=0), certain)
 
-    profiles = island_profiles(cells, islands[homes[:count]], islands.max() + 1)
-    members = find_tissues(profiles)
-    tissues = members[:, islands]
-    sizes = tissues @ totals
-    # Tissues get their own models only if one of them is beyond doubt: foreign to the largest,
-    # sealed off from it, and more than a single type.
-    links, largest = tissues @ leaves.edges @ tissues.T, sizes.argmax()
-    sealed = links[:, largest] < _SEALED * links.sum(axis=1)
-    clear = sealed & foreign(profiles.merged(members))[largest]
-    crowded = (clear & (sizes >= 2 * FEWEST_CELLS) & (scatter.spread(tissues) > _POINT)).any()
-    tissues = tissues[crowded & (sizes >= FEWEST_CELLS) & (sizes <= _MOST_CELLS * n_cells)]
     found, taken = [candidate(group, True) for group in tissues], tissues.any(axis=0)
-    full = islands.max() >= _ROOM
-    for group in _tight_groups(leaves, scatter, full):
-        if group @ totals < FEWEST_CELLS or (group & taken).any():
+    for group in tight[tight @ totals >= FEWEST_CELLS]:
+        if (group & taken).any():
             continue
-        rows = np.flatnonzero(group[homes])
+        rows, taken = np.flatnonzero(group[homes]), taken | group
         if len(rows) < min(_GLANCE_CELLS, group @ totals / 2):
             found.append(candidate(group, False))
             continue
@@ -113,6 +110,31 @@ def find_parts(
         if gaps and holds_types(cells, rows, seed, device):
             found.append(candidate(group, True))
     return router, found
+
+
+def _crowded_tissues(
+    profiles: GroupStats,
+    islands: np.ndarray,
+    edges: np.ndarray,
+    tree: Tree,
+    scatter: _Scatter,
+    totals: np.ndarray,
+) -> np.ndarray:
+    """Tissues by leaves, if they need their own models. `totals` are the leaves' cells.
+
+    They do if one is beyond doubt, and if the tree lumps types that one would have alone.
+    """
+    members = find_tissues(profiles)
+    tissues = members[:, islands]
+    sizes, spread, links = tissues @ totals, scatter.spread(tissues), tissues @ edges @ tissues.T
+    varied, largest = (sizes >= 2 * FEWEST_CELLS) & (spread > _POINT), sizes.argmax()
+    sealed = links[:, largest] < _SEALED * links.sum(axis=1)
+    clear = varied & sealed & foreign(profiles.merged(members))[largest]
+    inside = ~(~tissues @ tree.below[tree.n_leaves :, : tree.n_leaves].T)  # tissues by merges
+    heights = tree.heights / Rule().type_level
+    lumped = varied & (inside & (heights <= 1) & (heights > _MARGIN * spread[:, None])).any(axis=1)
+    wanted = (sizes >= FEWEST_CELLS) & (sizes <= _MOST_CELLS * sizes.sum())
+    return tissues[wanted & clear.any() & lumped.any()]
 
 
 def _islands(edges: np.ndarray) -> np.ndarray:
@@ -132,23 +154,22 @@ def _islands_among(points: np.ndarray, seed: int, device: str) -> np.ndarray:
     return _islands((join @ graph @ join.T).toarray())[communities]
 
 
-def _tight_groups(leaves: Leaves, scatter: _Scatter, full: bool) -> list[np.ndarray]:
+def _tight_branches(edges: np.ndarray, tree: Tree, scatter: _Scatter, full: bool) -> np.ndarray:
     """The largest branches of the tree that are islands, and to which the model gives little room.
 
     Unless the model is `full`, one that it spreads out as a continuum is left alone.
     """
-    tree = build_tree(leaves, Rule())
     held = tree.below[:, : tree.n_leaves].astype(np.float32)
-    volumes = held @ leaves.edges.sum(axis=1)
-    closed = (held @ leaves.edges * held).sum(axis=1) > (1 - _ISLAND) * volumes
-    distinct = held @ leaves.edges.diagonal() > _DISTINCT * volumes
+    volumes = held @ edges.sum(axis=1)
+    closed = (held @ edges * held).sum(axis=1) > (1 - _ISLAND) * volumes
+    distinct = held @ edges.diagonal() > _DISTINCT * volumes
     tight = closed & (scatter.spread(held) < np.where(distinct | full, _TIGHT, _POINT))
-    return list(held[tight & (tree.below[tight].sum(axis=0) == 1)] > 0)
+    return held[tight & (tree.below[tight].sum(axis=0) == 1)] > 0
 
 
 def holds_types(cells: Cells, rows: np.ndarray, seed: int, device: str) -> bool:
     """Whether these `rows` of the sample, on their own genes, form islands with markers."""
-    rows = rows[:_LOOK_CELLS]
+    rows = rows[:LOOK_CELLS]
     values, _ = cells.read(cells.sample[rows])
     batches = np.unique(cells.batches[cells.index[rows]], return_inverse=True)[1]
     stats = gene_stats([block_sums(values, batches, batches.max() + 1)])

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +20,7 @@ from ..expression.cells import Cells, Reader
 from ..expression.selection import select_genes
 from ..expression.units import median_depth
 from ..neighbors.landmarks import choose_landmarks
-from .crowding import FEWEST_CELLS, Candidate, find_parts, holds_types
+from .crowding import FEWEST_CELLS, LOOK_CELLS, Candidate, find_parts, holds_types
 from .ignored import unwanted_in
 from .model import Encode, Model, encode_all, fit_inputs, fit_model
 from .parts import Part, Place
@@ -130,9 +132,10 @@ def descend(
     for level in range(1, _LEVELS + 1):
         settings = replace(recipe.settings, latent=recipe.settings.latent - level)
         work = partial(_fit_part, replace(recipe, settings=settings), level < _LEVELS)
-        fitted = [one for one in _each_sample(work, plans, cells, latent) if one]
-        if not fitted:
+        if not (plans := _confirmed(plans, cells, recipe)):
             break
+        samples = [_sample_of(plan.rows, cells.batches, latent) for plan in plans]
+        fitted = list(_each_sample(work, plans, samples, cells))
         _encode_parts(cells, [(part, rows) for part, rows, _ in fitted], latent, recipe.device)
         plans = []
         for part, rows, found in fitted:
@@ -142,7 +145,8 @@ def descend(
 
 
 _Found = tuple[Mixture | None, list[Candidate]]
-_Result = tuple[Part, np.ndarray, _Found] | None
+_Result = tuple[Part, np.ndarray, _Found]
+_Done = TypeVar("_Done")
 
 
 def _look(cells: Cells, latents: np.ndarray, place: Place, n_cells: int, recipe: Recipe) -> _Found:
@@ -172,22 +176,30 @@ def _plan(
 
 
 def _each_sample(
-    work: Callable[[tuple[_Plan, Cells]], _Result],
+    work: Callable[[tuple[_Plan, Cells]], _Done],
     plans: list[_Plan],
+    samples: list[np.ndarray],
     cells: Cells,
-    latent: np.ndarray,
-) -> Iterator[_Result]:
-    samples = [_sample_of(plan.rows, cells.batches, latent) for plan in plans]
+) -> Iterator[_Done]:
+    """`work` on each plan and the cells at its sample of rows."""
     for turn in read_together(cells.matrix, samples, "Embedding parts"):
         tasks = [(plans[i], replace(cells, index=samples[i], sample=block)) for i, block in turn]
         yield from parallel(work, tasks)
 
 
+def _confirmed(plans: list[_Plan], cells: Cells, recipe: Recipe) -> list[_Plan]:
+    """Those that were certain, and those in which more of their own cells now show types."""
+
+    def check(task: tuple[_Plan, Cells]) -> bool:
+        return holds_types(task[1], np.arange(len(task[1].index)), recipe.seed, recipe.device)
+
+    doubtful = [plan for plan in plans if not plan.candidate.certain]
+    found = _each_sample(check, doubtful, [plan.rows[:LOOK_CELLS] for plan in doubtful], cells)
+    return [plan for plan in plans if plan.candidate.certain] + list(compress(doubtful, found))
+
+
 def _fit_part(recipe: Recipe, look_inside: bool, task: tuple[_Plan, Cells]) -> _Result:
     plan, cells = task
-    everyone = np.arange(len(cells.index))
-    if not (plan.candidate.certain or holds_types(cells, everyone, recipe.seed, recipe.device)):
-        return None
     own = _fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]))
     leaves = plan.candidate.leaves
     part = Part(plan.parent, plan.router, leaves, own.genes, own.depth, own.model, plan.place)
