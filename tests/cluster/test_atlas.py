@@ -192,6 +192,12 @@ def test_restrict_to_finds_types_that_the_whole_model_has_no_genes_for():
     np.testing.assert_array_equal(adata.obsm["X_dha"], before)
 
 
+def test_a_model_that_parts_all_its_types_is_the_only_one():
+    adata = counts([250] * 4, genes=600, markers=100)
+    sd.tl.dha_embed(adata)
+    assert adata.uns["dha"]["params"]["n_parts"] == 0
+
+
 def test_a_single_tissue_has_one_model_and_keeps_its_types_beside_another(real):
     blood = real("pbmc3k")
     both = ad.concat(

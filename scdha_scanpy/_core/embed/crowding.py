@@ -32,16 +32,17 @@ from .tissues import find_tissues, foreign, island_profiles
 FEWEST_CELLS = 100  # of a part; fewer cannot train a model
 _LEAST_LANDMARKS, _CELLS_PER_LANDMARK = 1_000, 10
 _ISLAND = 0.01  # the largest share of its edges that an island sends to another group
-_BY_EDGES = Rule(power=1, floor=1e-6)  # where all distances are 1
 _SEALED = 0.0025  # the same for a tissue, which shares no continuum with another
+_BY_EDGES = Rule(power=1, floor=1e-6)  # ranks groups by their edges, if all distances are 1
 _MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
 _MARGIN = 0.75  # of the types' level; a tissue's own model finds more than a change of scale does
-_TIGHT, _POINT = 0.55, 0.25  # a group's spread over that of all cells
+# A group's spread over that of all cells: that of a family, and that of a single type.
+_TIGHT, _POINT = 0.55, 0.25
 _ROOM = 24  # islands; a member's 32 dimensions then have little left for what lies within them
 _DISTINCT = 0.9  # the share of edges that stay in their leaf, if leaves are types and not slices
 LOOK_CELLS, _LOOK_GENES, _LOOK_COMPONENTS = 500, 300, 20
 _GLANCE_CELLS = 250  # enough to show a dozen types
-_FEWEST_IN_TYPE = 15
+_FEWEST_IN_TYPE = 15  # cells; fewer can be an island by chance
 _SWITCHED_GENES = 5  # whose mean contrast must be a switch; donors and states seldom have so many
 
 
