@@ -14,7 +14,7 @@ def with_batch_table(
 ) -> dict[str, Any]:
     """`record` with the table "batches", and a note that names those that found no partners."""
     batches = source.batches
-    if batches.key is None or not matched:
+    if not matched:
         return record
     shares = np.array([matched.get(batch, 0.0) for batch in range(len(batches.names))])
     sizes = np.bincount(batches.codes)
@@ -22,10 +22,10 @@ def with_batch_table(
     table.index = table.index.astype(str)
     params = record["params"]
     if len(alone := np.flatnonzero(shares == 0)):
+        who = batches.listed(alone) if batches.key else "the query"
         note = (
-            f"Left {batches.listed(alone)} uncorrected: it takes two populations in common with "
-            "the other cells to tell a batch effect from a difference of type. A cluster that "
-            "only such a batch has may be either."
+            f"Left {who} uncorrected: it takes two populations in common with the other cells to "
+            "tell a batch effect from a difference of type. Cells that lie apart may show either."
         )
         notice(note)
         params = {**params, "notes": [*params.get("notes", []), note]}

@@ -65,7 +65,7 @@ def dha_project(
     `uns["dha_ref"]["params"]`
         With the number of genes in common.
     `uns["dha_ref"]["batches"]`
-        With `batch_key`, the share of each batch's cells that found partners in the reference.
+        The share of each batch's cells that found partners in the reference.
 
     Examples
     --------
