@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..neighbors.graph import unit_rows
+from ..neighbors.search import nearest
 from .anchors import Anchors, find_anchors
 from .match import match
 from .shift import Shift, apply_shifts, rows_by_batch
 
 _TARGET = 300  # anchors; past this, only those with no partner are added, and time stays linear
+_NEIGHBORS, _MIXED = 10, 0.05  # a batch with this share of its neighbours in others is among them
 _NEAR = 0.7  # radii: the longest shift of the first pass. Donors are nearer, protocols farther
 
 
@@ -93,6 +95,18 @@ def align_onto(
         shares[batch] = float(np.average(found.matched, weights=own.sizes)) if found else 0.0
         shifts |= {batch: found.shift} if found and found.shift else {}
     return Alignment(shifts, shares)
+
+
+def mixed_cells(latents: np.ndarray, batches: np.ndarray) -> np.ndarray:
+    """Which cells are in a batch that mixes with others in these aligned `latents`.
+
+    Only those may move when a part of the data is embedded again. There the witnesses are gone,
+    such as the immune cells which showed that two patients' tumours differ.
+    """
+    if not np.ptp(batches):
+        return np.ones(len(batches), bool)
+    foreign = (batches[nearest(latents, _NEIGHBORS)[0]] != batches[:, None]).mean(axis=1)
+    return (np.bincount(batches, foreign) >= _MIXED * np.bincount(batches))[batches]
 
 
 def _radius(points: np.ndarray) -> float:

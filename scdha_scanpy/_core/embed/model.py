@@ -84,11 +84,13 @@ def fit_inputs(
     rng: np.random.Generator,
     first: int | None = None,
     unwanted: Unwanted | None = None,
+    movable: np.ndarray | slice = slice(None),
 ) -> Inputs:
     """Fit on the sample's values of the selected genes, with their `weights`.
 
     The other batches are moved onto the batch `first`, by default the largest. The components
-    hold all variation: within batches alone, the axes between sorted types would be lost.
+    hold all variation: within batches alone, the axes between sorted types would be lost. Batches
+    whose cells are not `movable` take no part in that.
     """
     apart = rng.spawn(1)[0]  # so that batches that need no shift give the result of none
     if not settings.components:
@@ -101,7 +103,7 @@ def fit_inputs(
     if unwanted is not None:
         kept = projection(data, unwanted, apart)
         basis, data = basis @ kept, data @ kept
-    found = align_batches(data, batches, apart, first)
+    found = align_batches(data[movable], batches[movable], apart, first)
     inputs = Inputs(data, centre, basis, found.shifts, found.matched)
     return _moved_and_centred(inputs, batches) if found.shifts else inputs
 
