@@ -44,3 +44,4 @@ def test_the_results_are_what_the_text_says():
     assert re.search(r"Alpha +between +Gcg", text("3_pseudotime"))
     assert re.search(r"Beta +between +Ins2", text("3_pseudotime"))
     assert "100% of the cells are in the same cluster" in text("5_large_data")
+    assert re.search(r"Tumour +panobinostat vs ctrl +(MT1X|MT2A)", text("6_study"))

@@ -9,7 +9,7 @@ from anndata import AnnData
 
 from .. import tl
 from .._core.compute.pca import compactor
-from .._core.compute.runtime import one_thread
+from .._core.compute.runtime import one_thread, options
 from .._core.compute.sampling import sample_rows
 from .._core.neighbors.landmarks import inverse_distance
 from .._core.neighbors.search import nearest
@@ -39,7 +39,8 @@ def extend_results(
     obsm = {name: good.obsm[name][voters] for name in _PLACED}
     reference = AnnData(obs=good.obs.iloc[voters], obsm=obsm, uns=good.uns)
     query = some_cells(cells, aside, results=False)
-    tl.dha_project(query, reference, **reading)
+    with options(messages=False):  # that a handful of doublets has no partners is no news
+        tl.dha_project(query, reference, **reading)
     latent = query.obsm[_keys.obsm(_keys.REFERENCE)]
     with one_thread():
         compact = compactor(obsm[_keys.LATENT])

@@ -148,6 +148,8 @@ def dha_markers(
     color_of = dict(zip(*categories(adata, groupby)[1:], strict=True))
 
     margins = _CHARACTER * np.array([max(map(len, labels)), max(map(len, written))]) + (1.8, 0.4)
+    if genes is not None:  # a heading may stand upright
+        margins[1] += _CHARACTER * max(len(shorten(heading)) for heading in chosen["group"])
     size = _CELL * np.array([max(len(written), 4), max(len(names), 11)]) + margins
     cell = (
         _CELL if ax is None else min(_CELL, *np.divide(ax.bbox.size, share.T.shape) / ax.figure.dpi)
