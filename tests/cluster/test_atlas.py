@@ -225,3 +225,13 @@ def test_every_subtype_of_one_lineage_has_a_marker(real):
     bare = ad.AnnData(obs=adata.obs[[]], obsm=dict(adata.obsm), uns={"dha": adata.uns["dha"]})
     sd.tl.dha_cluster(bare)
     assert bare.obs["dha_cluster_fine"].nunique() > len(best)
+
+
+@pytest.mark.parametrize("n_outside", [1, 2, 3])
+def test_a_few_cells_outside_every_part_are_clustered_too(atlas, n_outside):
+    homes, _ = read_embedding(atlas, "X_dha").parts()
+    others = np.flatnonzero(homes != 1)[:n_outside]
+    some = atlas[np.r_[np.flatnonzero(homes == 1), others]].copy()
+    sd.tl.dha_cluster(some)
+    assert ari(some[:-n_outside]) > 0.99
+    assert not set(some.obs["dha_cluster"][-n_outside:]) & set(some.obs["dha_cluster"][:-n_outside])
