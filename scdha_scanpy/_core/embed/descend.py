@@ -20,6 +20,7 @@ from ..expression.cells import Cells, Reader
 from ..expression.selection import select_genes
 from ..expression.units import median_depth
 from ..neighbors.landmarks import choose_landmarks
+from .align import mixed_cells
 from .crowding import FEWEST_CELLS, LOOK_CELLS, Candidate, find_parts, holds_types
 from .ignored import unwanted_in
 from .model import Encode, Model, encode_all, fit_inputs, fit_model
@@ -63,7 +64,12 @@ class _Plan:
     rows: np.ndarray
 
 
-def _fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> _Fitted:
+def _fit_alone(
+    cells: Cells,
+    recipe: Recipe,
+    rng: np.random.Generator,
+    movable: np.ndarray | slice = slice(None),
+) -> _Fitted:
     """Genes and a model for the sample of `cells`, as if the matrix had no others."""
     scaling, settings, depth = cells.read.scaling, recipe.settings, 1.0
     if scaling.depth and np.ptp(cells.batches[cells.index]) == 0:  # batches keep their common depth
@@ -76,7 +82,7 @@ def _fit_alone(cells: Cells, recipe: Recipe, rng: np.random.Generator) -> _Fitte
     genes = recipe.allowed[best]
     values, batches = cells.pool(genes)
     inputs = fit_inputs(
-        values, batches, scores.weight[best], settings, rng, None, unwanted_in(cells)
+        values, batches, scores.weight[best], settings, rng, None, unwanted_in(cells), movable
     )
     model, _ = fit_model(inputs, settings, rng, recipe.device)
     model = replace(model, landmarks=model.landmarks[:_KEPT_LANDMARKS].copy())
@@ -94,7 +100,8 @@ def embed_alone(
     """
     matrix, batches = Subset(cells.matrix, rows), cells.batches[rows]
     index = stratified(order, batches, recipe.settings.pool)
-    alone = Cells(matrix, cells.read, batches, index, matrix.rows(index))
+    ignored = cells.ignored and replace(cells.ignored, covariates=cells.ignored.covariates[rows])
+    alone = Cells(matrix, cells.read, batches, index, matrix.rows(index), ignored)
     own = _fit_alone(alone, recipe, np.random.default_rng([recipe.seed, 4]))
     if len(index) == len(rows):
         latent = own.latents[np.argsort(index)]
@@ -131,7 +138,7 @@ def descend(
     plans = _plan(0, place, *found, order(), latent, recipe.seed) if found[1] else []
     for level in range(1, _LEVELS + 1):
         settings = replace(recipe.settings, latent=recipe.settings.latent - level)
-        work = partial(_fit_part, replace(recipe, settings=settings), level < _LEVELS)
+        work = partial(_fit_part, replace(recipe, settings=settings), latent, level < _LEVELS)
         if not (plans := _confirmed(plans, cells, recipe)):
             break
         samples = [_sample_of(plan.rows, cells.batches, latent) for plan in plans]
@@ -198,9 +205,12 @@ def _confirmed(plans: list[_Plan], cells: Cells, recipe: Recipe) -> list[_Plan]:
     return [plan for plan in plans if plan.candidate.certain] + list(compress(doubtful, found))
 
 
-def _fit_part(recipe: Recipe, look_inside: bool, task: tuple[_Plan, Cells]) -> _Result:
+def _fit_part(
+    recipe: Recipe, latent: np.ndarray, look_inside: bool, task: tuple[_Plan, Cells]
+) -> _Result:
     plan, cells = task
-    own = _fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]))
+    movable = mixed_cells(latent[cells.index], cells.batches[cells.index])
+    own = _fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]), movable)
     leaves = plan.candidate.leaves
     part = Part(plan.parent, plan.router, leaves, own.genes, own.depth, own.model, plan.place)
     inside = len(plan.rows) * look_inside
