@@ -6,7 +6,7 @@ import pytest
 from planted import ari, counts
 
 import scdha_scanpy as sd
-from scdha_scanpy._core.embed.align import align_batches, align_onto
+from scdha_scanpy._core.embed.align import align_batches, align_onto, mixed_cells
 from scdha_scanpy._core.embed.shift import apply_shifts
 from scdha_scanpy._core.neighbors.graph import group_means
 
@@ -58,6 +58,11 @@ def test_batches_that_share_no_type_stay_where_they_are(layout, effect, seed):
 def test_the_matched_share_is_that_of_the_shared_types():
     points, _, batches, _ = clouds([(0, 1, 2, 3), (0, 1, 4)], 3, 0)
     assert aligned(points, batches)[1].matched == pytest.approx({0: 1 / 2, 1: 2 / 3}, abs=0.05)
+
+
+def test_only_batches_that_mix_in_the_whole_may_move_in_a_part():
+    points, _, batches, _ = clouds([(0, 1), (0, 1), (2,)], 0, 0)
+    np.testing.assert_array_equal(mixed_cells(points, batches), batches < 2)
 
 
 @pytest.mark.parametrize("size", [1, 2, 5])
