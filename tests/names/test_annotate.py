@@ -223,12 +223,12 @@ def test_a_subtype_inherits_its_types_name_unless_its_genes_say_otherwise():
     adata = counts((300, 40, 100))
     faint = np.flatnonzero(adata.obs["label"] == "type0")[:60]
     values = adata.X.toarray()
-    values[faint, :15] = np.random.default_rng(0).binomial(values[faint, :15].astype(int), 0.35)
+    values[faint, :15] = np.random.default_rng(0).binomial(values[faint, :15].astype(int), 0.12)
     adata.X = values
     fine = adata.obs["label"].map({"type0": "0.0", "type1": "0.2", "type2": "1.0"}).astype(str)
     fine.iloc[faint] = "0.1"
     adata.obs["dha_cluster_fine"], adata.obs["dha_cluster"] = fine, fine.str[0]
-    markers = {"T": genes(0), "NK": genes(1), "B": genes(2)}
+    markers = {"Lymphocyte": {"T": genes(0), "NK": genes(1)}, "B": genes(2)}
     assert named(adata, markers, groupby=None, min_score=0.6) == ["T", "T", "NK", "B"]
     assert adata.uns["dha_type"]["clusters"]["verdict"][1] == "inherited"
     assert list(adata.uns["dha_type"]["types"]["type"]) == ["T", "B"]

@@ -26,6 +26,7 @@ _BACKGROUND_GENES = 300  # all other genes together count as so many markers tow
 _LEVEL_STEPS = (np.arange(10, dtype=np.float32) + 0.5) / 10
 _OBJECTION = 0.5  # of a score is lost if two genes that must be off are fully on
 _SHORT_LIST = 10  # genes, all of which are expected to peak in one group
+_SCATTERED = 0.25  # the weight of doing so, beside that of reaching the list's best group
 _DECISIVE_GENES = 8  # on in a flat list's best group: with fewer, falling short of it says less
 
 
@@ -41,7 +42,7 @@ class Caution:
 
 
 # Flat lists may lack a group's type, and have no broader name to give it. A tree has both.
-_FLAT, _NESTED = Caution(0.9, 5.0, 0.06), Caution(0.5, 0.35, 0.2)
+_FLAT, _NESTED = Caution(0.9, 9.0, 0.06), Caution(0.5, 0.35, 0.2)
 
 
 def gene_levels(stats: GroupStats, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -100,9 +101,9 @@ def list_scores(
         total, tops = own.sum(axis=2), own[reference].max(axis=0).sum(axis=1)
         best = total[reference].max(axis=0)
         # Genes that peak in different groups are no type's, but a long list's tail always does.
-        ideal = best * (tops / best.clip(1e-6)) ** (min(_SHORT_LIST / found, 1) / 2)
+        ideal = best * (tops / best.clip(1e-6)) ** (_SCATTERED * min(_SHORT_LIST / found, 1))
         agreement = (total / ideal.clip(1e-6)).clip(max=1)
-        decisive = 1 if tree.nested else (best / _DECISIVE_GENES).clip(max=1) ** 1.5
+        decisive = 1 if tree.nested else (best / _DECISIVE_GENES).clip(max=1) ** 2
         agreeing[:, kinds] = agreement ** (caution.steepness * decisive)
         if found > _SHORT_LIST and not tree.nested:
             whole[:, kinds] = total / tops.clip(1e-6)
