@@ -109,5 +109,5 @@ def main(first: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Measure how stable the fate probabilities are.")
-    parser.add_argument("--first", type=int, default=10, help="draws 0 to 9 were used for tuning")
+    parser.add_argument("--first", type=int, default=20, help="draws 0 to 19 were used for tuning")
     main(parser.parse_args().first)
