@@ -22,7 +22,6 @@ class Levels:
     types: float
     lone: np.ndarray  # the leaves of a bulk that is one population
     plain: bool = False  # whether it has no structure at all, and so no subtypes
-    unproven: bool = False  # whether neither a gap nor a valley shows that it holds two types
 
 
 def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels:
@@ -43,7 +42,7 @@ def find_levels(tree: Tree, sizes: np.ndarray, rule: Rule, null: Null) -> Levels
         return Levels(rule.type_level, none)
     height, excess = float(tree.heights[merge]), null.excess(held[bulk])
     if excess > (_PLAIN if height > _CLEAN * rule.type_level else _RICH):
-        return Levels(rule.type_level, none, unproven=True)
+        return Levels(rule.type_level, none)
     return Levels(max(rule.type_level, height), held[bulk], excess <= _PLAIN)
 
 

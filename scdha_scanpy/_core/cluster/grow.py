@@ -14,7 +14,7 @@ from .network import LANDMARKS, connect
 from .null import Null
 
 _LEAF_RESOLUTION = 4.0  # fine enough that a leaf seldom holds two types
-_REVISION = 4  # of the code that grows a hierarchy; raise it with any change to its results
+_REVISION = 5  # of the code that grows a hierarchy; raise it with any change to its results
 
 
 def recipe() -> list[float]:

@@ -17,7 +17,7 @@ from .hierarchy import separations
 from .partition import Partition, numbered
 
 _LEAST_SCORE = 0.5  # of the best marker, as `dha_markers` scores it: half an SD above its rivals
-_NEAR_MISS = 0.45  # the bar for a group that other evidence speaks for
+_NEAR_MISS = 0.45  # the bar beside a sibling with a switch
 SWITCH = 1.5  # a score from which a gene is on in one group and off in the other
 _JUDGED_CELLS, _RIVAL_CELLS = 300, 40  # read of a subtype with siblings, and of any other
 _CANDIDATES = 15  # genes of each subtype, against all other cells and against its siblings
@@ -36,23 +36,18 @@ def keep_marked(
     orders: Sequence[np.ndarray],
     grown: Sequence[Hierarchy],
     found: Sequence[Partition],
-    fixed_types: bool,
 ) -> list[Partition]:
     """Each of `found`, whose cells are these `rows` of the matrix, in these random `orders`."""
     kept, cells = list(found), evidence.cells
     near_miss = -np.inf if evidence.asked else _NEAR_MISS
-    doubted = [bool(one.levels.unproven) and not fixed_types for one in grown]
-    judged = [
-        _siblings(one.parents).any(axis=1) | doubt
-        for one, doubt in zip(found, doubted, strict=True)
-    ]
-    blocks = [i for i, some in enumerate(judged) if some.sum() > 1]
+    judged = [_siblings(one.parents).any(axis=1) for one in found]
+    blocks = [i for i, some in enumerate(judged) if some.any()]
     samples = {i: _sample(found[i].subtypes, judged[i], orders[i]) for i in blocks}
 
     def judge(task: tuple[int, sparse.csr_array]) -> None:
         i, block = blocks[task[0]], cells.read(task[1], evidence.genes)[0]
         stats = add_up([block_sums(block, found[i].subtypes[samples[i]], len(judged[i]))])
-        kept[i] = merge_unmarked(found[i], grown[i], stats, doubted[i], near_miss)
+        kept[i] = merge_unmarked(found[i], grown[i], stats, near_miss)
 
     for turn in read_together(cells.matrix, [rows[i][samples[i]] for i in blocks], "Finding genes"):
         list(parallel(judge, turn))
@@ -65,7 +60,7 @@ def _sample(subtypes: np.ndarray, judged: np.ndarray, order: np.ndarray) -> np.n
 
 
 def merge_unmarked(
-    found: Partition, hierarchy: Hierarchy, stats: GroupStats, types_too: bool, near_miss: float
+    found: Partition, hierarchy: Hierarchy, stats: GroupStats, near_miss: float
 ) -> Partition:
     """`stats` are the logs of a sample of each subtype. The weakest of each type merges first.
 
@@ -74,24 +69,22 @@ def merge_unmarked(
     one with a switch, which the merge would hide.
     """
     assert found.leaf_subtypes is not None
-    stats, sampled = stats.genes(_candidates(stats, found.parents * (not types_too))), stats.sizes
+    stats, sampled = stats.genes(_candidates(stats, found.parents)), stats.sizes
     sizes, groups, parents = np.bincount(found.subtypes), np.arange(len(sampled)), found.parents
     weights = (sizes / sampled).astype(np.float32)[:, None]
     stats = GroupStats(
         sizes, stats.detected * weights, stats.sums * weights, stats.squares * weights
     )
     leaves = hierarchy.leaves.joined(found.leaf_subtypes)
-    while _siblings(parents * (not types_too)).any():
+    while _siblings(parents).any():
         members = indicator(groups)
         scores = marker_scores(stats.merged(members))[0].max(axis=1)
         weak = scores - (members @ sampled) ** -0.5 < _LEAST_SCORE
-        siblings = _siblings(parents)
-        allowed = siblings & weak[:, None] & ((scores < SWITCH) | (scores < near_miss)[:, None])
+        allowed = (
+            _siblings(parents) & weak[:, None] & ((scores < SWITCH) | (scores < near_miss)[:, None])
+        )
         # Two halves of one state hide each other's markers, so the weak join the weak first.
         allowed &= weak | ~(allowed & weak).any(axis=1, keepdims=True)
-        if types_too and not allowed.any():
-            bare = (scores == scores.min()) & (scores < _NEAR_MISS) & ~siblings.any(axis=1)
-            allowed = bare[:, None] & ~bare & (scores < SWITCH)
         if not len(movers := np.flatnonzero(allowed.any(axis=1))):
             break
         apart = np.where(allowed, separations(leaves.joined(groups), hierarchy.rule), np.inf)
@@ -101,9 +94,7 @@ def merge_unmarked(
         targets[movers] = apart[movers].argmin(axis=1)
         left, groups = np.unique(targets[groups], return_inverse=True)
         parents = parents[left]
-    left, parents = np.unique(parents, return_inverse=True)
-    subtypes = groups[found.subtypes]
-    merged = numbered(parents[subtypes], subtypes, found.confidence, found.agreement[:, left])
+    merged = numbered(found.types, groups[found.subtypes], found.confidence, found.agreement)
     renamed = np.full(len(groups) + 1, -1)  # the last is for leaves with no cell
     renamed[found.subtypes] = merged.subtypes
     return replace(merged, leaf_subtypes=renamed[found.leaf_subtypes])

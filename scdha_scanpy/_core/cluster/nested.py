@@ -114,7 +114,7 @@ def cut_all(
     if genes is not None:
         rows = [block.take(np.arange(len(points))) for block in blocks]
         orders = [block.order(points) for block in blocks]
-        found = keep_marked(genes, rows, orders, grown, found, alone and k is not None)
+        found = keep_marked(genes, rows, orders, grown, found)
     trees = list(map(subtype_tree, grown, found))
     if alone:
         return found[0], trees[0]
