@@ -32,7 +32,7 @@ from .tissues import find_tissues, foreign, island_profiles
 FEWEST_CELLS = 100  # of a part; fewer cannot train a model
 _LEAST_LANDMARKS, _CELLS_PER_LANDMARK = 1_000, 10
 _ISLAND = 0.01  # the largest share of its edges that an island sends to another group
-_SEALED = 0.0025  # the same for a tissue, which shares no continuum with another
+_SEALED = 0.0015  # the same for a tissue, which shares no continuum with another
 _BY_EDGES = Rule(power=1, floor=1e-6)  # ranks groups by their edges, if all distances are 1
 _MOST_CELLS = 0.9  # a tissue with a larger share of the cells already has the model to itself
 _MARGIN = 0.75  # of the types' level; a tissue's own model finds more than a change of scale does
