@@ -100,6 +100,10 @@ def brisc(adata: ad.AnnData, seed: int) -> Route:
     held = held.normalize().pca(seed=seed).neighbors(seed=seed).shared_neighbors()
 
     def clusters(resolution: float) -> np.ndarray:
-        return held.cluster(resolution=resolution, seed=seed).obs["cluster"].to_numpy()
+        try:
+            found = held.cluster(resolution=resolution, seed=seed)
+        except ValueError:  # too many small clusters; its message advises this
+            found = held.cluster(resolution=resolution, seed=seed, min_cluster_size=1)
+        return found.obs["cluster"].to_numpy()
 
     return held.obsm["pca"], clusters
