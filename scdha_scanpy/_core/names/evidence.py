@@ -35,6 +35,7 @@ class Caution:
     chance: float  # the share of a random list's score that is taken off
     steepness: float  # the power of a group's agreement with the type's best group
     lead: float  # of the best score: a runner-up within this makes a close call
+    part_lead: float  # a part of a group has few cells, and needs this lead to leave its name
 
     @staticmethod
     def of(tree: TypeTree) -> "Caution":
@@ -42,7 +43,7 @@ class Caution:
 
 
 # Flat lists may lack a group's type, and have no broader name to give it. A tree has both.
-_FLAT, _NESTED = Caution(0.9, 9.0, 0.06), Caution(0.5, 0.35, 0.2)
+_FLAT, _NESTED = Caution(0.9, 9.0, 0.06, 0.4), Caution(0.5, 0.35, 0.2, 0.2)
 
 
 def gene_levels(stats: GroupStats, reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -10,12 +10,12 @@ from scipy import sparse
 from ..expression.flags import ARTEFACTS, find_flags
 from ..expression.gene_stats import GroupStats
 from ..neighbors.graph import indicator
+from .evidence import Caution
 from .mixtures import is_mixed, two_types
 from .rule import Scores, descend, score_types
 from .tree import UNKNOWN, TypeTree
 
 _BACKGROUND = 1_000  # genes besides the markers, which show what a random list would score
-_PART_LEAD = 0.4  # of the best score: a part has few cells, and needs this to leave its group
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,11 @@ def name_groups(
     types = descend(scores.branches[nesting.types], tree, min_score)
     groups = descend(scores.branches[nesting.groups], tree, min_score, types[0][nesting.type_of])
     parts = descend(
-        scores.branches[nesting.parts], tree, min_score, groups[0][group_of], _PART_LEAD
+        scores.branches[nesting.parts],
+        tree,
+        min_score,
+        groups[0][group_of],
+        Caution.of(tree).part_lead,
     )
     sizes = stats.sizes[nesting.parts]
     for group, own in pd.Series(group_of).groupby(group_of).indices.items():
