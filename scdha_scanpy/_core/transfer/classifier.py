@@ -18,6 +18,9 @@ _ROUNDS = 3
 # Cells of a class that give half weight to its part in the shared shift, and to its own shift.
 _SHARED_CELLS, _OWN_CELLS = 10, 30
 _LEAST_EFFECT = 0.05  # batch effect, in variances of a cell; halves of one data set stay under it
+# Fewer than within a study. Weaker factors often run between related classes, such as acinar and
+# ductal cells, and discounting them lets a batch effect tip one class into the other.
+_BATCH_FACTORS = 10
 _REFERENCE_WEIGHT = 0.5  # of its residuals, when they are pooled with the query's
 
 
@@ -76,12 +79,16 @@ def fit_classifier(reference: Reference, sample: sparse.csr_array, seed: int) ->
     reach = 1 - _LEAST_EFFECT / max(evidence.batch_effect, _LEAST_EFFECT)
     means = known.means
     if reach:
+        # A group that starts in the wrong class pulls it and stays, so fewer factors choose these.
+        coarse = fit_metric(scatter, seed, _BATCH_FACTORS)
+        start = coarse.distances(query.means - evidence.shift, known.means).argmin(axis=1)
         # Pool the query's scatter in before moving the means. If the query mixes two protocols,
         # the metric then discounts their difference, and cells are not labelled by protocol.
-        own = Side.of(profiles, evidence.classes[codes]).residuals
+        own = Side.of(profiles, start[codes]).residuals
         own *= reach * (1 - chances[codes, None])
-        metric = fit_metric(np.vstack([scatter * np.float32(_REFERENCE_WEIGHT), own]), seed)
-        means = _adapt(known, query, metric, evidence.classes, 1 - chances, reach)
+        pooled = np.vstack([scatter * np.float32(_REFERENCE_WEIGHT), own])
+        metric = fit_metric(pooled, seed, _BATCH_FACTORS)
+        means = _adapt(known, query, metric, start, 1 - chances, reach)
     scores = metric.discriminant(known.means)(known.profiles)
     temperature = fit_temperature(scores, known.codes, squared_lengths(metric(residuals)))
     final = metric.discriminant(means)

@@ -66,11 +66,11 @@ def balanced(residuals: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return residuals * np.sqrt(weights / weights.mean(), dtype=np.float32)[:, None]
 
 
-def fit_metric(residuals: np.ndarray, seed: int) -> Metric:
+def fit_metric(residuals: np.ndarray, seed: int, factors: int = _FACTORS) -> Metric:
     """`residuals` are cells less the means of their classes."""
     variance = squared_lengths(residuals.T) / len(residuals)
     scale = np.sqrt(variance + _RIDGE * variance.mean() + np.float32(1e-9))
-    axes, strengths = principal_axes(residuals / scale, _FACTORS, seed, rounds=2)
+    axes, strengths = principal_axes(residuals / scale, factors, seed, rounds=2)
     floor = max(float(strengths[-1]), 1.0)
     return Metric(scale, axes, 1 - np.sqrt(floor / np.maximum(strengths, floor)))
 

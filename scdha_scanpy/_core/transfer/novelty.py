@@ -81,6 +81,7 @@ class Side:
 @dataclass(frozen=True)
 class Evidence:
     classes: np.ndarray  # each group's likeliest
+    shift: np.ndarray  # from the reference to the query, shared by all classes
     batch_effect: float  # the misfit that most of the query stays under: near 0 within a study
     measures: dict[str, np.ndarray]  # as logs, one for each group
 
@@ -138,7 +139,7 @@ def weigh(
         "mismatch": np.full(len(groups), mismatch),
     }
     pooled = {name: pool @ np.log(values + _OFFSET) for name, values in measures.items()}
-    return Evidence(classes, among(misfit, _MOST_SHARE), pooled)
+    return Evidence(classes, shift, among(misfit, _MOST_SHARE), pooled)
 
 
 def _alike(
