@@ -1,4 +1,4 @@
-"""Files with every kind of result, written by version 0.3.0, open, plot, project and label."""
+"""Files with every kind of result, written by 0.3.0 and later, open, plot, project and label."""
 
 from pathlib import Path
 
@@ -13,26 +13,32 @@ from scdha_scanpy._results.provenance import is_current, results
 
 FOLDER = Path(__file__).parent
 NEW_PLOTS = {"dha_markers": {}, "dha_tree": {}, "dha_fates": {}, "dha_trends": {}}
+TOOLS = {"0_3_0": 16, "0_4_0": 18}  # all that each version had
+
+
+@pytest.fixture(params=TOOLS)
+def version(request):
+    return request.param
 
 
 @pytest.fixture
-def cells():
-    return ad.read_h5ad(FOLDER / "reference_0_3_0.h5ad")
+def cells(version):
+    return ad.read_h5ad(FOLDER / f"reference_{version}.h5ad")
 
 
 @pytest.fixture
-def query():
-    return ad.read_h5ad(FOLDER / "query_0_3_0.h5ad")
+def query(version):
+    return ad.read_h5ad(FOLDER / f"query_{version}.h5ad")
 
 
 @pytest.mark.parametrize("reader", [ad.read_h5ad, ad.experimental.read_lazy])
-def test_every_record_is_recognised_and_current(reader):
+def test_every_record_is_recognised_and_current(reader, version):
     tools = set()
     for name in ("reference", "query"):
-        adata = reader(FOLDER / f"{name}_0_3_0.h5ad")
+        adata = reader(FOLDER / f"{name}_{version}.h5ad")
         assert all(is_current(adata, one) for one in results(adata).values())
         tools |= {one["tool"] for one in results(adata).values()}
-    assert len(tools) == 16  # all that 0.3.0 had
+    assert len(tools) == TOOLS[version]
 
 
 @pytest.mark.parametrize("name", PLOTS | NEW_PLOTS)
@@ -77,3 +83,16 @@ def test_the_stored_embedding_serves_new_calls(cells):
     sd.tl.dha_trends(cells)
     sd.tl.dha_embed(cells)
     assert is_current(cells, results(cells)["dha"])
+
+
+@pytest.mark.parametrize("name", ["dha_quality", "dha_compare"])
+def test_the_tools_of_0_4_0_plot(name):
+    cells = ad.read_h5ad(FOLDER / "reference_0_4_0.h5ad")
+    assert drawn(getattr(sd.pl, name)(cells, return_fig=True))
+
+
+def test_a_model_with_parts_projects_as_it_did():
+    atlas = ad.read_h5ad(FOLDER / "atlas_0_4_0.h5ad")
+    new = ad.read_h5ad(FOLDER / "newcomers_0_4_0.h5ad")
+    again = sd.tl.dha_project(new, atlas, copy=True)
+    np.testing.assert_allclose(again.obsm["X_dha_ref"], new.obsm["X_dha_ref"], atol=1e-4)
