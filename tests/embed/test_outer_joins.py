@@ -35,6 +35,15 @@ def test_markers_that_are_exactly_zero_elsewhere_are_no_gaps():
     assert len(genes_of(adata)) == 300
 
 
+def test_cells_stored_type_by_type_keep_their_markers():
+    rng = np.random.default_rng(0)
+    rates = np.tile(rng.lognormal(-2, 1.5, 2_000), (3, 1))
+    rates[:, :120] = 2 * (np.arange(120) // 40 == np.arange(3)[:, None])
+    adata = ad.AnnData(rng.poisson(rates.repeat(40, axis=0)))
+    adata.obs["kind"] = np.repeat(["a", "b", "c"], 40)
+    assert len(genes_of(adata)) == len(genes_of(adata, "kind")) == 2_000
+
+
 def test_a_type_with_few_genes_is_not_taken_for_another_list():
     adata = ad.concat([counts(), counts((40,), seed=1, depth=15)], label="kind")
     assert len(genes_of(adata)) == len(genes_of(adata, "kind")) == 300

@@ -38,8 +38,7 @@ def sample(kinds, ambient="", size=30, seed=0):
     values = sparse.csr_matrix(rng.poisson(rates.repeat(size, axis=0)), dtype=np.float32)
     labels = np.repeat([kind or "nothing" for kind in kinds], size)
     obs = pd.DataFrame({"label": labels}, index=np.arange(len(labels)).astype(str))
-    adata = ad.AnnData(values, obs=obs, var=pd.DataFrame(index=genes))
-    return adata[rng.permutation(len(labels))].copy()
+    return ad.AnnData(values, obs=obs, var=pd.DataFrame(index=genes))
 
 
 def named(adata, markers=None, **options):

@@ -43,7 +43,11 @@ def lacking_genes(
         rate = (totals - own) / (cells - size * (own > 0)).clip(_JUDGED_CELLS)  # elsewhere
         rank = min(_FEWEST_COMMON, len(rate))
         common = rate >= min(_COMMON, np.partition(rate, -rank)[-rank])
-        absent = (own == 0) & (rate * size >= _SURPRISING)
+        expected = rate * size >= _SURPRISING
+        absent = (own == 0) & expected
+        # A list omits genes of every level. Another type may lack only the others' top markers.
+        if (absent & ~common).sum() < share / 2 * (expected & ~common).sum():
+            continue
         scarce = common & (own > 0) & (own < faint * rate * size)
         if (absent & common).sum() >= max(fewest, share * common.sum(), 2 * scarce.sum()):
             lacking[int(batch)] = np.flatnonzero(absent)
