@@ -78,7 +78,7 @@ def test_a_damaged_chunk_is_an_error(file, values):
     group = stored(file, values, GZIP)
     chunk = group["data"].id.read_direct_chunk((37,))[1]
     group["data"].id.write_direct_chunk((37,), chunk[:-4] + bytes(4))  # its checksum
-    with pytest.raises(OSError, match="filter"):
+    with pytest.raises(OSError, match=r"filter|inflate"):
         whole(group)
 
 

@@ -101,7 +101,7 @@ def _plain_torch(undo: ExitStack) -> None:
         if (dtype := torch.get_default_dtype()) != torch.float32:
             _shared.undo.callback(torch.set_default_dtype, dtype)
             torch.set_default_dtype(torch.float32)
-    if torch.get_default_device().type != "cpu":
+    if torch.empty(0).device.type != "cpu":  # `get_default_device` misses a `with` in torch 2.5
         undo.enter_context(torch.device("cpu"))
     if torch.is_inference_mode_enabled():
         undo.enter_context(torch.inference_mode(False))
