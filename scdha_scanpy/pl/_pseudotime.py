@@ -125,7 +125,7 @@ def dha_fates(
     >>> options = {"groupby": "bulk_labels", "terminals": ["CD19+ B", "CD56+ NK"]}
     >>> sd.tl.dha_pseudotime(adata, "CD34+", use_rep="X_pca", **options)
     >>> [ax.get_title() for ax in sd.pl.dha_fates(adata, show=False)]
-    ['Probability of CD19+ B', 'Probability of CD56+ NK']
+    ['Probability of CD19+ B (across a gap)', 'Probability of CD56+ NK (across a gap)']
     """
     stored, spots = read_lineages(adata, key), read_map(adata, layout)
     require(adata, "obsm", _keys.fates(key), TOOL)

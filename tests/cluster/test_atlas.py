@@ -212,19 +212,25 @@ def test_a_single_tissue_has_one_model_and_keeps_its_types_beside_another(real):
     assert both.obs.loc[alone.obs_names, "dha_cluster"].nunique() >= 7
 
 
-def test_every_subtype_of_one_lineage_has_a_marker(real):
+def test_every_subtype_that_has_a_sibling_has_a_marker(real):
+    """A whole type is never merged, even if it is a resting one with no gene of its own."""
+
+    def weakest(cells):
+        sd.tl.dha_markers(cells, "dha_cluster_fine")
+        best = cells.uns["dha_markers"]["table"].groupby("group")["score"].max()
+        assert len(best) == cells.obs["dha_cluster_fine"].nunique()
+        return min(best[best.index.str.split(".").str[0].duplicated(keep=False)], default=np.inf)
+
     adata = real("pbmc3k")
     adata = adata[adata.obs["label"].str.endswith(" T")].copy()
     sd.tl.dha_embed(adata)
     sd.tl.dha_cluster(adata)
-    sd.tl.dha_markers(adata, "dha_cluster_fine")
-    best = adata.uns["dha_markers"]["table"].groupby("group")["score"].max()
-    assert len(best) == adata.obs["dha_cluster_fine"].nunique()
-    assert best.min() > 0.45
+    assert weakest(adata) > 0.45
 
     bare = ad.AnnData(obs=adata.obs[[]], obsm=dict(adata.obsm), uns={"dha": adata.uns["dha"]})
     sd.tl.dha_cluster(bare)
-    assert bare.obs["dha_cluster_fine"].nunique() > len(best)
+    assert bare.obs["dha_cluster_fine"].nunique() > adata.obs["dha_cluster_fine"].nunique()
+    assert weakest(ad.AnnData(adata.X, obs=bare.obs, var=adata.var[[]])) < 0.45
 
 
 @pytest.mark.parametrize("n_outside", [1, 2, 3])

@@ -89,7 +89,7 @@ def test_files_on_disk_give_the_same_result_and_no_layer(tmp_path, storage, open
     assert "dha" not in opened.layers
 
 
-def test_a_large_matrix_is_read_in_four_passes_at_most(monkeypatch):
+def test_a_large_matrix_is_read_in_a_bounded_number_of_passes(monkeypatch):
     from dataclasses import replace
 
     from scdha_scanpy._core.embed import settings as presets
@@ -104,9 +104,10 @@ def test_a_large_matrix_is_read_in_four_passes_at_most(monkeypatch):
     chunks = da.from_array(adata.X.toarray(), chunks=(100, -1))
     adata.X = chunks.map_blocks(counted, meta=np.empty((0, 0), np.float32))
     sd.tl.dha_embed(adata)
+    assert sum(reads) <= 5 * adata.n_obs  # the fifth looks for types inside tight groups
+    reads.clear()
     sd.tl.dha_cluster(adata)
-
-    assert sum(reads) <= 4 * adata.n_obs
+    assert sum(reads) <= 2 * adata.n_obs  # for the subtypes' genes
     assert ari(adata) == 1
 
 

@@ -40,7 +40,7 @@ def keep_marked(
     """Each of `found`, whose cells are these `rows` of the matrix, in these random `orders`."""
     kept, cells = list(found), evidence.cells
     near_miss = -np.inf if evidence.asked else _NEAR_MISS
-    judged = [_siblings(one.parents).any(axis=1) for one in found]
+    judged = [np.bincount(one.parents)[one.parents] > 1 for one in found]
     blocks = [i for i, some in enumerate(judged) if some.any()]
     samples = {i: _sample(found[i].subtypes, judged[i], orders[i]) for i in blocks}
 
