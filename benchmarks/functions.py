@@ -16,6 +16,7 @@ from pathlib import Path
 
 import anndata as ad
 import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 
 import scdha_scanpy as sd
@@ -34,6 +35,9 @@ def draw(plot: Callable, *arguments: object, **options: object) -> None:
 
 def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], object]]:
     pp, tl, pl = sd.pp, sd.tl, sd.pl
+    cells = np.arange(adata.n_obs)
+    for key, codes in {"run": cells // 10_000, "sample": cells % 8, "condition": cells % 2}.items():
+        adata.obs[key] = pd.Categorical(codes.astype(str))
     narrow = ad.AnnData(obs=adata.obs[["label"]], shape=(adata.n_obs, 53))
 
     top = reference.uns["dha_markers"]["table"].groupby("group", observed=True).head(10)
@@ -50,12 +54,14 @@ def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], ob
     return dict(
         [
             *([] if adata.isbacked else [tool(pp.dha_normalize, adata)]),
+            tool(pp.dha_quality, adata, sample_key="run"),
             tool(tl.dha_filter, adata),
             tool(tl.dha_embed, adata),
             tool(pp.dha_neighbors, adata),
             tool(tl.dha_cluster, adata),
             tool(tl.dha_markers, adata),
             tool(tl.dha_annotate, adata, lists),
+            tool(tl.dha_compare, adata, "condition", sample_key="sample"),
             tool(tl.dha_layout, adata),
             tool(tl.dha_pseudotime, adata, "0", groupby="label"),
             tool(tl.dha_trends, adata),
@@ -72,6 +78,8 @@ def calls(adata: ad.AnnData, reference: ad.AnnData) -> dict[str, Callable[[], ob
                 tool(plot, adata)
                 for plot in (pl.dha_filter, pl.dha_embed, pl.dha_cluster, pl.dha_agreement)
             ),
+            tool(pl.dha_quality, adata),
+            tool(pl.dha_compare, adata),
             tool(pl.dha_tree, adata),
             tool(pl.dha_markers, adata),
             tool(pl.dha_pseudotime, adata),

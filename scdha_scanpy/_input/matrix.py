@@ -51,6 +51,12 @@ class Matrix:
         other._repair = repair
         return other
 
+    def taller(self, factor: int) -> "Matrix":
+        """The same matrix in blocks of `factor` times the rows, for work that cuts them up."""
+        other = copy.copy(self)
+        other._height *= factor
+        return other
+
     def map(
         self, work: Callable[[sparse.csr_array, slice], Result], label: str | None = None
     ) -> Iterator[tuple[slice, Result]]:

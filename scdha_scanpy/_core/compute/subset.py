@@ -24,6 +24,9 @@ class Subset:
     def rows(self, index: np.ndarray) -> sparse.csr_array:
         return self.whole.rows(self.kept[index])
 
+    def taller(self, factor: int) -> "Subset":
+        return Subset(self.whole.taller(factor), self.kept)
+
     def map(self, work: Work, label: str | None = None) -> Iterator[tuple[slice, Any]]:
         found = self.whole.map(partial(_on_kept, work, self.kept), label)
         return (pair for _, pair in found if pair is not None)

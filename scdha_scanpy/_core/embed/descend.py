@@ -31,6 +31,7 @@ _LEVELS = 3  # each costs a pass over the matrix; 30 parts to a level would make
 _POOL = 4_000  # cells on which a part's model is fitted
 _KEPT_LANDMARKS = 1_000  # of a part's model, onto which new batches are moved
 _DEPTH_CELLS = 500
+_TALLEST = 6  # times the usual block: each part in a block costs as much as a hundred of its cells
 
 
 @dataclass(frozen=True)
@@ -226,7 +227,8 @@ def _encode_parts(
         homes[rows] = number
     models = [part for part, _ in parts]
     work = partial(_encode_block, models, homes, cells.read, cells.batches, device)
-    for block, found in cells.matrix.map(work, "Embedding the cells of parts"):
+    matrix = cells.matrix.taller(min(_TALLEST, len(parts)))
+    for block, found in matrix.map(work, "Embedding the cells of parts"):
         for own, latents in found:
             latent[block.start + own] = latents
 
