@@ -44,8 +44,11 @@ def rows_by_batch(batches: np.ndarray) -> dict[int, np.ndarray]:
 
 
 def apply_shifts(points: np.ndarray, batches: np.ndarray, shifts: dict[int, Shift]) -> np.ndarray:
-    """Move `points` in place, each by its batch's shift."""
+    """Move `points` in place, each by its batch's shift.
+
+    In float64, since BLAS rounds a row by its place in the block, and blocks differ with storage.
+    """
     for batch, rows in rows_by_batch(batches).items() if shifts else ():
         if batch in shifts:
-            points[rows] = shifts[batch](points[rows])
+            points[rows] = shifts[batch](points[rows].astype(float))
     return points
