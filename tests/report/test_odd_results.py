@@ -11,6 +11,7 @@ from scdha_scanpy._report import expression
 
 expect = pytest.importorskip("playwright.sync_api").expect
 STORED = Path(__file__).parents[1] / "stored"
+ANALYSES = sorted([*STORED.glob("reference_*.h5ad"), *STORED.glob("query_*.h5ad")])
 # Errors reach the fixture `opened`, which fails the test.
 TRY_EVERYTHING = """async () => {
   const all = (selector) => [...document.querySelectorAll(selector)];
@@ -71,7 +72,7 @@ def named_by_cluster(adata):
 
 
 CASES = {
-    **{path.stem: stored(path.stem) for path in sorted(STORED.glob("*.h5ad"))},
+    **{path.stem: stored(path.stem) for path in ANALYSES},
     **{
         change.__name__: change
         for change in (no_matrix, subset, one_cell, own_clusters_with_gaps, named_by_cluster)
