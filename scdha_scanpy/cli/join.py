@@ -84,7 +84,8 @@ def _joined_obs(parts: Mapping[str, ad.AnnData], key: str, notes: list[str]) -> 
     obs = pd.concat([part.obs.drop(columns=_written(part, "obs")) for part in parts.values()])
     codes = np.repeat(np.arange(len(parts)), [part.n_obs for part in parts.values()])
     samples = pd.Categorical.from_codes(codes, pd.Index(list(parts), dtype=object))
-    for name in obs.select_dtypes(object):  # also columns whose type differs between samples
+    # Text, and also columns whose type differs between samples.
+    for name in [name for name in obs if pd.api.types.is_string_dtype(obs[name].dtype)]:
         obs[name] = obs[name].map(str, na_action="ignore").astype("category")
     if key in obs and not np.array_equal(obs[key].astype(str), samples):
         other = f"{key}_original"

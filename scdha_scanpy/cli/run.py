@@ -111,9 +111,9 @@ def _analyse(
             raise ValueError(f"The cell {name!r} is empty, so it has no place. Name another.")
         named = np.asarray(cells.obs_names == name)
         if options.groupby in cells.obs:
-            named |= np.asarray(cells.obs[options.groupby].astype(str) == name)
+            named = named | np.asarray(cells.obs[options.groupby].astype(str) == name)
         if not is_good[named].any():  # what the user names takes part, whatever its call
-            is_good |= named
+            is_good = is_good | named
     good = cells if is_good.all() else some_cells(cells, np.flatnonzero(is_good))
     earlier = {name: value for name, value in good.uns.items() if name not in options.kept}
 
