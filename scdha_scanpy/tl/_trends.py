@@ -1,6 +1,5 @@
 """The genes that change along each lineage, and those that differ between lineages."""
 
-from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -8,12 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 from .._core.compute.runtime import notice, one_thread
-from .._core.expression.gene_stats import group_stats, log_values
 from .._core.expression.markers import best_genes
 from .._core.trajectory.trends import along, between
 from .._input.source import gene_names
 from .._results import keys as _keys
-from .._results.expression import open_expression
+from .._results.expression import log_stats, open_expression
 from .._results.lineages import read_stretches
 from .._results.provenance import claim
 
@@ -76,8 +74,7 @@ def dha_trends(
     source = open_expression(adata, layer, use_raw, transform)
     columns = np.sort(source.cells.read.columns)
     genes = np.asarray(gene_names(source.var), dtype=object)[columns]
-    read = partial(log_values, scaling=source.cells.read.scaling)
-    stats = group_stats(source.matrix, read, stretches.codes, len(stretches.time)).genes(columns)
+    stats = log_stats(source, stretches.codes, len(stretches.time)).genes(columns)
 
     tables: list[dict[str, np.ndarray]] = []
     curves, times, seen = [], [], []
