@@ -57,9 +57,12 @@ def test_among_many_donors_a_cluster_from_one_stands_out_and_is_flagged(study, o
 
 def test_every_table_downloads_with_all_its_rows(study, opened):
     page = opened(study)
-    expect(page.locator("#split .download")).to_have_count(2)
+    # These tables and the folded ones are drawn later, and a plain count does not wait for them.
+    for section in ("split", "versus"):
+        expect(page.locator(f"#{section} .download")).to_have_count(2)
     for folded in page.locator("summary").all():
         folded.click()
+    expect(page.locator(".table details:not(:has(table))")).to_have_count(0)
     expect(page.locator(".download")).to_have_count(page.locator("table").count())
     files = [download(page, button) for button in page.locator(".download").all()]
     assert len({file.suggested_filename for file in files}) == len(files)
