@@ -5,7 +5,8 @@ anndata's backed mode loads every layer, and writes a matrix by loading it.
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from .subsets import SomeRows
 
 JOIN_ON_DISK = "Join the samples with anndata.experimental.concat_on_disk, and pass that file."
 _ANNOTATIONS = ("obs", "var", "obsm", "varm", "obsp", "varp", "uns")
+_ON_DISK = (ad.abc.CSRDataset, ad.abc.CSCDataset, h5py.Dataset, zarr.Array)
 _SLAB_VALUES = 2**21  # small enough that the allocator reuses its memory, which halves the time
 _CHUNK_VALUES = 2**16
 
@@ -40,55 +42,72 @@ def open_on_disk(path: Path) -> ad.AnnData:
     return ad.AnnData(**parts(root), layers=layers, raw=raw)
 
 
+def matrices_on_disk(adata: ad.AnnData) -> dict[str, Any]:
+    """By their paths in an .h5ad file."""
+    layers = {f"layers/{name}": m for name, m in adata.layers.items() if name is not None}
+    found = {"X": adata.X, "raw/X": adata.raw and adata.raw.X, **layers}
+    return {key: matrix for key, matrix in found.items() if isinstance(matrix, _ON_DISK)}
+
+
+def copy_matrices(adata: ad.AnnData, path: Path) -> None:
+    """Start an .h5ad file with the matrices that are on disk, a slab at a time."""
+    with _opened(path, h5py.h5f.create) as file:
+        for key, matrix in matrices_on_disk(adata).items():
+            if isinstance(matrix, SomeRows):
+                _copy_rows(matrix, file, key)
+            else:
+                _copy(getattr(matrix, "group", matrix), file, key)
+
+
 def write_h5ad(adata: ad.AnnData, path: Path, attributes: Mapping[str, str] | None = None) -> None:
-    """As `adata.write_h5ad`, but matrices that are on disk are copied a slab at a time."""
+    """As `adata.write_h5ad`. A file at `path` is taken to be from `copy_matrices`."""
+    if not path.exists():
+        copy_matrices(adata, path)
     adata.strings_to_categoricals()
+    with _opened(path, h5py.h5f.open) as file:
+        # anndata clears the file, but HDF5 keeps what is open, so that it can be linked again.
+        copied = {key: file[key] for key in matrices_on_disk(adata)}
+        write_element(file, "/", _with_stand_ins(adata, copied) if copied else adata)
+        for key, matrix in copied.items():
+            del file[key]
+            file[key] = matrix
+        file.attrs.update(attributes or {})
+
+
+@contextmanager
+def _opened(path: Path, how: Callable[..., Any]) -> Iterator[h5py.File]:
     # HDF5 crashes if the disk fills while it flushes a dataset's cache, so it is given none.
     access = h5py.h5p.create(h5py.h5p.FILE_ACCESS)
     access.set_sieve_buf_size(0)
     access.set_cache(0, 1, 0, 1.0)
     access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)  # as h5py.File does
     try:
-        with h5py.File(h5py.h5f.create(os.fsencode(path), fapl=access)) as file:
-            shell, subsets = _without_subsets(adata)
-            write_element(file, "/", shell)
-            for key, matrix in subsets.items():
-                del file[key]
-                _copy_rows(matrix, file, key)
-            file.attrs.update(attributes or {})
+        with h5py.File(how(os.fsencode(path), fapl=access)) as file:
+            yield file
     except RuntimeError as error:  # from closing, which fails again after a failed write
         raise error.__context__ or OSError(str(error)) from None
 
 
-def _without_subsets(adata: ad.AnnData) -> tuple[ad.AnnData, dict[str, SomeRows]]:
-    """anndata cannot write some rows of a file, so empty matrices stand in for those."""
-    subsets = {}
+def _with_stand_ins(adata: ad.AnnData, keys: Container[str]) -> ad.AnnData:
+    """With empty matrices in place of those at `keys`."""
 
     def writable(key: str, matrix: Any) -> Any:
-        if not isinstance(matrix, SomeRows):
-            return matrix
-        subsets[key] = matrix
-        return sparse.csr_matrix(matrix.shape)
+        return sparse.csc_matrix(matrix.shape) if key in keys else matrix
 
-    matrices = {
-        "X": writable("X", adata.X),
-        "layers": {n: writable(f"layers/{n}", m) for n, m in adata.layers.items() if n is not None},
-        "raw": adata.raw and {"X": writable("raw/X", adata.raw.X), "var": adata.raw.var},
-    }
-    if not subsets:
-        return adata, subsets
-    return ad.AnnData(**matrices, **{name: getattr(adata, name) for name in _ANNOTATIONS}), subsets
+    raw = adata.raw
+    return ad.AnnData(
+        writable("X", adata.X),
+        layers={n: writable(f"layers/{n}", m) for n, m in adata.layers.items() if n is not None},
+        raw=raw and {"X": writable("raw/X", raw.X), "var": raw.var, "varm": dict(raw.varm)},
+        **{name: getattr(adata, name) for name in _ANNOTATIONS},
+    )
 
 
 def write_element(file: h5py.File, key: str, value: Any) -> None:
     def write(
         usual: Callable[..., None], group: Any, name: str, element: Any, **options: Any
     ) -> None:
-        if isinstance(element, ad.abc.CSRDataset | ad.abc.CSCDataset):
-            _copy(element.group, group, name)
-        elif isinstance(element, h5py.Dataset | zarr.Array):
-            _copy(element, group, name)
-        elif element is not None or name.strip("/") != "raw":  # backed mode takes a null for a raw
+        if element is not None or name.strip("/") != "raw":  # backed mode takes a null for a raw
             usual(group, name, element, dataset_kwargs=options["dataset_kwargs"])
 
     with ad.settings.override(allow_write_nullable_strings=True):

@@ -3,9 +3,10 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,10 @@ from .. import pl
 from .._results import keys as _keys
 from .._results.registry import TOOLS
 from .._results.tool import Tool
-from .on_disk import stored_bytes, write_h5ad
+from .alongside import can_fork, forked
+from .on_disk import copy_matrices, matrices_on_disk, stored_bytes, write_h5ad
+
+Copied = Callable[[], Path | None]  # waits for a file from `copy_matrices`, if there is to be one
 
 _REPORT = "report.html"
 _TABLES_WRITTEN = "scdha_tables"  # an attribute of the .h5ad, so that --force removes just those
@@ -155,9 +159,26 @@ class Draft:
                 _write_table(table, _beside(self.path, f"{name}.csv"))
                 self.tables.append(name)
 
-    def add_cells(self, adata: AnnData) -> None:
+    def add_cells(self, adata: AnnData, copied: Copied = lambda: None) -> None:
         _write_table(cell_table(adata), _beside(self.path, "cells.csv"))
+        if started := copied():
+            started.replace(self.path)
         write_h5ad(adata, self.path, {_TABLES_WRITTEN: " ".join(self.tables)})
+
+
+@contextmanager
+def copying_matrices(adata: AnnData, output: Path) -> Iterator[Copied]:
+    """Copy the matrices that are on disk while the body computes, which often leaves a core idle.
+
+    If that fails, `Draft.add_cells` tries again, and reports the cause.
+    """
+    if not (matrices_on_disk(adata) and can_fork()):
+        yield lambda: None
+        return
+    with tempfile.TemporaryDirectory(dir=_nearest_folder(output), prefix=".scdha") as folder:
+        path = Path(folder, output.name)
+        with forked(partial(copy_matrices, adata, path)) as succeeded:
+            yield lambda: path if succeeded() else path.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from .commands import COMMANDS, common, compare, reading
 from .earlier import placed_rows
 from .inputs import read_inputs
 from .options import as_options
-from .outputs import check_outputs, draft_outputs
+from .outputs import check_outputs, copying_matrices, draft_outputs
 from .quality import called, is_checked, quality_summary
 from .samples import find_samples
 from .set_aside import extend_results
@@ -38,11 +38,13 @@ def run(options: Namespace) -> None:
     tables = [options.obs, options.samples, options.markers, options.names, options.reference_obs]
     inputs = [*(sample.path for sample in samples), options.reference, *tables]
     check_outputs(options.output, tools, list(filter(None, inputs)), options.force)
-    with runtime.options(threads=options.threads, bars=not options.quiet, messages=False):
+    settings = runtime.options(threads=options.threads, bars=not options.quiet, messages=False)
+    with settings, ExitStack() as stack:
         notes: list[str] = []
         whole = read_inputs(samples, options, notes)
         if isinstance(genes := _report_genes(options), list):
             read_gene_names(whole, None).require(genes, "in --report-genes, but is not a gene")
+        copied = stack.enter_context(copying_matrices(whole, options.output))
         with _noting_warnings(notes):
             adata, rows, new = _analyse_cells(whole, options, notes)
         empty = whole.n_obs - len(rows)
@@ -69,7 +71,7 @@ def run(options: Namespace) -> None:
                     draft.add_report(shown, title=title, color=options.sheet_columns, genes=genes)
                 if empty:
                     put_back(whole, adata, rows, new)
-                draft.add_cells(whole)
+                draft.add_cells(whole, copied)
     print(*draft.written, sep="\n")
     for line in () if options.quiet else lines:
         print("scdha:", *as_options(line).split(), file=sys.stderr)

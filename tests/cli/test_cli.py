@@ -11,6 +11,7 @@ from planted import ari, counts
 from scipy import sparse
 from scipy.io import mmwrite
 
+import scdha_scanpy as sd
 from scdha_scanpy.cli import main
 from scdha_scanpy.cli.files import read
 
@@ -165,6 +166,31 @@ def test_a_large_file_stays_on_disk_and_is_written_whole(tmp_path, monkeypatch, 
     np.testing.assert_array_equal(large.obsm["X_dha"], small.obsm["X_dha"])
     pd.testing.assert_frame_equal(large.obs, small.obs)
     assert large.uns["note"] == "kept"
+
+
+@pytest.mark.usefixtures("brief_training")
+@pytest.mark.parametrize("early_copy", ["works", "fails", "is not tried"])
+def test_matrices_copied_during_the_analysis_end_up_whole(tmp_path, monkeypatch, early_copy):
+    def fail(adata, path):
+        path.write_text("half a file")
+        raise OSError
+
+    adata, source, output = counts(), tmp_path / "in.h5ad", tmp_path / "new" / "out.h5ad"
+    sd.tl.dha_embed(adata)  # its layer is outdated by the run, after it was copied
+    adata.write_h5ad(source)
+    monkeypatch.setattr("scdha_scanpy.cli.files._LAZY_BYTES", 0)
+    monkeypatch.setattr("scdha_scanpy.cli.alongside.n_workers", lambda: 2 - ("not" in early_copy))
+    if early_copy == "fails":
+        monkeypatch.setattr("scdha_scanpy.cli.outputs.copy_matrices", fail)
+    options = ["--no-figures", "--no-report", "-o", output]
+    assert run("pseudotime", source, "--root", "nobody", *options) == 1
+    assert list(tmp_path.iterdir()) == [source]
+    assert run("cluster", source, *options) == 0
+    assert sorted(tmp_path.iterdir()) == [source, output.parent]
+    found = ad.read_h5ad(output)
+    assert (found.X != adata.X).nnz == 0
+    assert "dha" in adata.layers
+    assert "dha" not in found.layers
 
 
 def test_a_wrong_root_is_refused_before_training(source, monkeypatch, capsys):
