@@ -24,7 +24,7 @@ class StoredRows:
     def __init__(self, matrix: Any) -> None:
         self._width = matrix.shape[1]
         self._ends = matrix.group["indptr"][...].astype(np.int64)
-        self._parts = _Vector(matrix.group["data"]), _Vector(matrix.group["indices"])
+        self._parts = _Vector(matrix.group, "data"), _Vector(matrix.group, "indices")
 
     def __getitem__(self, rows: slice | np.ndarray) -> sparse.csr_array:
         index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
@@ -38,10 +38,14 @@ class StoredRows:
 class _Vector:
     """A dataset of one dimension."""
 
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self._dataset, self._dtype, self._length = dataset, dataset.dtype, len(dataset)
-        plan = dataset.id.get_create_plist()
+    def __init__(self, group: h5py.Group, name: str) -> None:
+        plan = group[name].id.get_create_plist()
         self._filters = [plan.get_filter(i)[0] for i in range(plan.get_nfilters())]
+        access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
+        if not self._filters:  # through HDF5's cache, one row costs a whole chunk and a second copy
+            access.set_chunk_cache(0, 0, 1.0)
+        dataset = h5py.Dataset(h5py.h5d.open(group.id, name.encode(), access), readonly=True)
+        self._dataset, self._dtype, self._length = dataset, dataset.dtype, len(dataset)
         gzipped = self._filters in ([_GZIP], [_SHUFFLE, _GZIP])
         self._chunk = dataset.chunks[0] if gzipped and dataset.chunks[0] <= _LARGEST_CHUNK else 0
 

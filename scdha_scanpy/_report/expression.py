@@ -136,8 +136,8 @@ def _scan(
 
 def _totals(block: sparse.csr_array) -> np.ndarray:
     """Each cell's sum, and its number of values above 0."""
-    both = block.data, block.data > 0
-    return np.array([reduce_rows(np.add, values, block.indptr, dtype=float) for values in both])
+    absent = np.searchsorted(np.flatnonzero(block.data <= 0), block.indptr)
+    return np.array([reduce_rows(np.add, block.data, block.indptr), np.diff(block.indptr - absent)])
 
 
 def _depths(

@@ -151,8 +151,9 @@ class SomeRows(ad.abc.CSRDataset):
         if isinstance(index, tuple):  # whole columns, of a matrix that is stored by column
             return self._matrix[index][self._rows]
         rows = self._rows[index]
-        # One read and a copy are quicker than many reads, where few rows are skipped.
-        if isinstance(index, slice) and rows[-1] - rows[0] < 2 * len(rows):
+        # Where few rows are skipped, zarr and dense files are quicker at one read and a copy.
+        are_close = isinstance(index, slice) and rows[-1] - rows[0] < 2 * len(rows)
+        if are_close and not isinstance(self._matrix, StoredRows):
             return self._matrix[rows[0] : rows[-1] + 1][rows - rows[0]]
         return self._matrix[rows]
 

@@ -120,13 +120,13 @@ def _check(counts: Counts, barcodes: Barcodes, rows: np.ndarray, seed: int) -> C
     nuclear = Repair(counts.matrix.name, counts.mitochondrial)
 
     def read(some: np.ndarray) -> sparse.csr_array:
-        block = counts.matrix.rows(rows[some])
-        return nuclear(block, some) if counts.mitochondrial.any() else block
+        return counts.matrix.rows(rows[some])
 
-    whole_transcriptome = counts.n_genes > PANEL_GENES
-    return check_sample(
-        rows, barcodes[rows], read, whole_transcriptome, np.random.default_rng(seed)
-    )
+    def read_nuclear(some: np.ndarray) -> sparse.csr_array:
+        return nuclear(read(some), some) if counts.mitochondrial.any() else read(some)
+
+    whole_transcriptome, rng = counts.n_genes > PANEL_GENES, np.random.default_rng(seed)
+    return check_sample(rows, barcodes[rows], read, read_nuclear, whole_transcriptome, rng)
 
 
 def _notes(adata: AnnData, counts: Counts, table: pd.DataFrame, too_small: list[str]) -> list[str]:

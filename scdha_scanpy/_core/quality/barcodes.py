@@ -49,11 +49,11 @@ def block_totals(mitochondrial: np.ndarray, block: sparse.csr_array, *_: slice) 
             return np.diff(ends)
         return np.diff(np.searchsorted(np.flatnonzero(found), ends))
 
-    columns = [
-        reduce_rows(np.add, values, ends, dtype=np.float64),
-        how_many(values != 0),
-        block @ mitochondrial.astype(np.float32),
-        how_many((values == np.rint(values)) & (values > 0)),
-        how_many(values < 0),
-    ]
+    whole = how_many((values == np.rint(values)) & (values > 0))
+    if np.array_equal(whole, np.diff(ends)):  # float32 sums these exactly, and far faster
+        counts, genes, negative = reduce_rows(np.add, values, ends), whole, 0 * whole
+    else:
+        counts = reduce_rows(np.add, values, ends, dtype=np.float64)
+        genes, negative = how_many(values != 0), how_many(values < 0)
+    columns = [counts, genes, block @ mitochondrial.astype(np.float32), whole, negative]
     return np.stack(columns, axis=1, dtype=np.float32)

@@ -30,17 +30,21 @@ def check_sample(
     rows: np.ndarray,
     barcodes: Barcodes,
     read: Read,
+    read_nuclear: Read,
     whole_transcriptome: bool,
     rng: np.random.Generator,
 ) -> Checked:
-    """The matrix's `rows`, in random order and none all zero. `read` takes positions among them."""
+    """The matrix's `rows`, in random order and none all zero.
+
+    Both readers take positions among them. The second leaves out the mitochondrial genes.
+    """
     count = len(barcodes.counts)
     out = Checked(np.full(count, OK, np.int8), np.full(count, np.nan, np.float32))
     if not count or not barcodes.are_counts:
         return out
-    out.ambient = find_ambient(barcodes.counts, read)
+    out.ambient = find_ambient(barcodes.counts, read_nuclear)
     if out.ambient is not None:
-        out.calls[empty_barcodes(barcodes.counts, read, out.ambient)] = EMPTY
+        out.calls[empty_barcodes(barcodes.counts, read_nuclear, out.ambient)] = EMPTY
         out.doublet[out.calls == EMPTY] = 0
     cells = np.flatnonzero(out.calls == OK)
     totals = barcodes.counts - barcodes.mitochondrial
@@ -53,7 +57,7 @@ def check_sample(
 
     fitted, rest = np.split(cells, [_FITTED_CELLS])
     rest = rest[np.argsort(rows[rest])]  # a file is read fastest in order
-    space, counts = fit_space(read(fitted), totals[fitted])
+    space, counts = fit_space(read_nuclear(fitted), totals[fitted])
     damage = fit_damage(space, counts, barcodes[fitted], whole_transcriptome)
     compared = damage.compare(counts, barcodes[fitted])
     damaged = damage.damaged([compared])
@@ -63,7 +67,7 @@ def check_sample(
 
     def extend(block: slice) -> Compared:
         some = rest[block]
-        counts = space.counts(read(some))
+        counts = space.counts(read(some))  # the space has no mitochondrial gene
         out.doublet[some] = doublets.probability(counts, totals[some])
         return damage.compare(counts, barcodes[some])
 

@@ -86,7 +86,10 @@ class DamageModel:
             np.zeros(len(alike), bool),
         )
         for rows in spans(len(alike), _BLOCK):
-            ours, theirs = (known.detected[near[rows]].mean(axis=1) for near in (alike, soundest))
+            ours, theirs = (
+                known.detected[near[rows]].sum(axis=1, dtype=np.uint8) / near.shape[1]
+                for near in (alike, soundest)
+            )
             own = ours > np.maximum(theirs + _OWN_LEAD, _OWN_FOLD * theirs)
             apart[rows] = own.sum(axis=1) >= _OWN_GENES
         excess = np.vstack([block.excess for block in blocks])

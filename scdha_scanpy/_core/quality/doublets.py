@@ -27,7 +27,8 @@ class _Points:
     @classmethod
     def of(cls, space: Space, counts: np.ndarray, totals: np.ndarray) -> "_Points":
         components, left = space.embed(counts, totals)
-        sizes = np.stack([totals, np.count_nonzero(counts, axis=1), left], axis=1, dtype=np.float32)
+        genes = (counts != 0).sum(axis=1, dtype=np.int16)
+        sizes = np.stack([totals, genes, left], axis=1, dtype=np.float32)
         return cls(components, np.log1p(sizes))
 
 
