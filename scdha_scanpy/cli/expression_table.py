@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import Literal
 
 import anndata as ad
 import numpy as np
@@ -44,13 +45,26 @@ _TOLD_BY = 20  # values: a row that starts with so many words is an annotation
 
 def _named_rows(chunk: pd.DataFrame, layout: Layout, path: Path) -> pd.DataFrame:
     """The chunk by its first column, without empty rows and unnamed empty columns."""
-    names, header = chunk[layout.margin].fillna("").str.strip(), layout.header[layout.margin + 1 :]
-    chunk = chunk.iloc[:, layout.margin + 1 :].set_axis(names.to_numpy(dtype=object))
-    empty = chunk.isna().to_numpy()
-    named = np.array([bool(name) for name in header])
-    if not empty[:, ~named].all() or not empty[chunk.index == ""].all():
-        raise ValueError(f"{path} has values in a row or column with no name. Name or remove it.")
-    return chunk.loc[chunk.index != "", named].set_axis([n for n in header if n], axis=1)
+    names = [chunk.pop(column) for column in range(layout.margin + 1)][-1]
+    chunk.index = pd.Index(names.fillna("").str.strip().to_numpy(dtype=object))
+    chunk.columns = pd.Index(layout.header[layout.margin + 1 :], dtype=object)
+    for axis in (0, 1):
+        chunk, unnamed = _set_aside(chunk, np.asarray(chunk.axes[axis] == ""), axis)
+        if unnamed.notna().to_numpy().any():
+            raise ValueError(
+                f"{path} has values in a row or column with no name. Name or remove it."
+            )
+    return chunk
+
+
+def _set_aside(
+    table: pd.DataFrame, chosen: np.ndarray, axis: Literal[0, 1]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The other rows or columns, and the `chosen` ones. pandas is slow to cut a wide table."""
+    if chosen.any():
+        return table.take(np.flatnonzero(~chosen), axis), table.take(np.flatnonzero(chosen), axis)
+    axes = [names[:0] if at == axis else names for at, names in enumerate(table.axes)]
+    return table, pd.DataFrame(np.empty(tuple(map(len, axes))), *axes)
 
 
 def _annotating(table: pd.DataFrame, values_in: Collection[str]) -> np.ndarray:
@@ -79,11 +93,12 @@ def _split(
     for chunk in read_numbers(layout):
         table = _named_rows(chunk, layout, path)
         beside = _annotating(table, columns) if beside is None else beside
-        values = table.loc[:, ~beside]
+        values, margin = _set_aside(table, beside, 1)
         above = _annotating(values.iloc[:, :_TOLD_BY].T, rows)
-        about_rows.append(table.loc[~above, beside])
-        about_columns.append(values[above].T)
-        blocks.append(sparse.csr_matrix(_numbers(values[~above], layout, path)))
+        values, top = _set_aside(values, above, 0)
+        about_rows.append(margin[~above])
+        about_columns.append(top.T)
+        blocks.append(_numbers(values, layout, path))
     matrix = sparse.vstack(blocks, format="csr")
     return matrix, _typed(pd.concat(about_rows)), _typed(pd.concat(about_columns, axis=1))
 
@@ -179,7 +194,7 @@ def _misnamed(annotations: pd.DataFrame, of_genes: bool) -> list[str]:
     ]
 
 
-def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
+def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> sparse.csr_matrix:
     def convert(column: pd.Series) -> pd.Series:
         if column.dtype.kind in "iuf":
             return column
@@ -190,7 +205,10 @@ def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
 
     plain = all(kind.kind in "iuf" for kind in table.dtypes)
     values = (table if plain else table.apply(convert)).to_numpy(dtype=np.float32)
-    if not np.isfinite(values).all():
+    # pandas stores by column, and SciPy's own search for the values is five times slower.
+    columns, rows = np.divmod(np.flatnonzero(values.T != 0), max(1, len(values)))
+    stored = values[rows, columns]
+    if not np.isfinite(stored).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         value = table.iloc[row, column]
         found = "nothing" if pd.isna(value) else repr(str(value))
@@ -199,19 +217,19 @@ def _numbers(table: pd.DataFrame, layout: Layout, path: Path) -> np.ndarray:
             f"column {table.columns[column]!r}. Every value must be a plain number, with 0 for not "
             "detected."
         )
-    fractions = values[values != np.rint(values)]
+    fractions = stored[stored != np.rint(stored)]
     # Deep counts are often over 999. Logs, which can look the same, are never over 100.
-    share = 1 / 2 if values.max(initial=0) > 100 else 1 / 5
-    if 0 < len(fractions) < share * np.count_nonzero(values) and fractions.min() >= 1:
+    share = 1 / 2 if stored.max(initial=0) > 100 else 1 / 5
+    if 0 < len(fractions) < share * len(stored) and fractions.min() >= 1:
         example = f"{fractions[0]:.3f}".replace(".", layout.decimal)
         thousandths = np.abs(fractions * 1000.0 - np.rint(fractions * 1000.0)).max() < 0.1
         three_digits = layout.grouped or (np.rint(fractions * 1000) % 10).any()
-        if thousandths and three_digits and values.max() < 1000:
+        if thousandths and three_digits and stored.max() < 1000:
             raise ValueError(
                 f"{path} has whole numbers up to 999 and some like {example}, which may mean "
                 "thousands. Save it without thousands separators."
             )
-    return values
+    return sparse.csr_matrix((stored, (rows, columns)), values.shape)
 
 
 def _orientation(rows: pd.DataFrame, columns: pd.DataFrame, path: Path, option: str) -> str:
