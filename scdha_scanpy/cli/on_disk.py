@@ -5,8 +5,11 @@ anndata's backed mode loads every layer, and writes a matrix by loading it.
 
 import math
 import os
+import tempfile
+import weakref
 from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +33,10 @@ def open_on_disk(path: Path) -> ad.AnnData:
     """`X`, `raw.X` and the layers stay in the file; the rest is read."""
 
     def matrix(element: Any) -> Any:
-        return element if hasattr(element, "shape") else ad.io.sparse_dataset(element)
+        if hasattr(element, "shape"):
+            return element
+        stored = ad.io.sparse_dataset(element)
+        return _Regrouped(stored) if stored.format == "csc" else stored
 
     def parts(group: Any) -> dict[str, Any]:
         found = {name: ad.io.read_elem(group[name]) for name in _ANNOTATIONS if name in group}
@@ -40,6 +46,39 @@ def open_on_disk(path: Path) -> ad.AnnData:
     layers = {name: matrix(root["layers"][name]) for name in root.get("layers") or ()}
     raw = parts(root["raw"]) if "raw/X" in root else None
     return ad.AnnData(**parts(root), layers=layers, raw=raw)
+
+
+class _Regrouped(ad.abc.CSRDataset):
+    """A matrix that is stored by column, with a temporary copy by row from its first use on.
+
+    Otherwise every tool would regroup it again.
+    """
+
+    format, backend = "csr", "hdf5"
+
+    def __init__(self, stored: Any) -> None:
+        self.stored, self.shape, self.dtype = stored, stored.shape, stored.dtype
+
+    @cached_property
+    def group(self) -> h5py.Group:
+        undo = ExitStack()
+        weakref.finalize(self, undo.close)
+        path = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="scdha")), "rows.h5")
+        with _opened(path, h5py.h5f.create) as file:
+            _copy_rows(self.stored, file, "rows")
+        return undo.enter_context(h5py.File(path))["rows"]
+
+    def __getitem__(self, index: Any) -> Any:
+        return ad.io.sparse_dataset(self.group)[index]
+
+    def to_memory(self) -> Any:
+        return self.stored.to_memory()
+
+
+def _element(matrix: Any) -> Any:
+    """The array or the group that holds `matrix` in the input."""
+    matrix = matrix.stored if isinstance(matrix, _Regrouped) else matrix
+    return getattr(matrix, "group", matrix)
 
 
 def matrices_on_disk(adata: ad.AnnData) -> dict[str, Any]:
@@ -56,7 +95,7 @@ def copy_matrices(adata: ad.AnnData, path: Path) -> None:
             if isinstance(matrix, SomeRows):
                 _copy_rows(matrix, file, key)
             else:
-                _copy(getattr(matrix, "group", matrix), file, key)
+                _copy(_element(matrix), file, key)
 
 
 def write_h5ad(adata: ad.AnnData, path: Path, attributes: Mapping[str, str] | None = None) -> None:
@@ -117,13 +156,13 @@ def write_element(file: h5py.File, key: str, value: Any) -> None:
 def stored_bytes(matrix: Any) -> int:
     """The room that a matrix takes in a file with no compression."""
     if isinstance(matrix, ad.abc.CSRDataset | ad.abc.CSCDataset):
-        return sum(stored_bytes(matrix.group[part]) for part in ("data", "indices"))
+        return sum(stored_bytes(_element(matrix)[part]) for part in ("data", "indices"))
     if sparse.issparse(matrix):
         return matrix.nnz * (matrix.dtype.itemsize + 4)
     return 0 if matrix is None else math.prod(matrix.shape) * matrix.dtype.itemsize
 
 
-def _copy_rows(source: SomeRows, group: h5py.Group, name: str) -> None:
+def _copy_rows(source: Any, group: h5py.Group, name: str) -> None:
     for rows, block in Matrix(source, name).repaired(None).map(lambda block, _: block, "Writing"):
         if rows.start:
             ad.io.sparse_dataset(group[name]).append(sparse.csr_matrix(block))

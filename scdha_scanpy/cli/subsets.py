@@ -137,19 +137,18 @@ def _spread_through_file(part: ad.AnnData, name: str, rows: np.ndarray, count: i
 class SomeRows(ad.abc.CSRDataset):
     """The ascending `rows` of a matrix on disk, dense or sparse, as `Matrix` reads it."""
 
+    format = "csr"
+
     def __init__(self, matrix: Any, rows: np.ndarray) -> None:
         self.shape, self.dtype = (len(rows), matrix.shape[1]), matrix.dtype
-        self.format = getattr(matrix, "format", "csr")
         if isinstance(matrix, SomeRows):
             matrix, rows = matrix._matrix, matrix._rows[rows]
-        elif self.format == "csr" and getattr(matrix, "backend", None) == "hdf5":
+        elif getattr(matrix, "backend", None) == "hdf5":
             matrix = StoredRows(matrix)
         self._matrix: Any = matrix
         self._rows: np.ndarray = rows
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, tuple):  # whole columns, of a matrix that is stored by column
-            return self._matrix[index][self._rows]
         rows = self._rows[index]
         # Where few rows are skipped, zarr and dense files are quicker at one read and a copy.
         are_close = isinstance(index, slice) and rows[-1] - rows[0] < 2 * len(rows)
@@ -158,4 +157,4 @@ class SomeRows(ad.abc.CSRDataset):
         return self._matrix[rows]
 
     def to_memory(self) -> Any:
-        return self[:, :] if self.format == "csc" else self[:]
+        return self[:]
