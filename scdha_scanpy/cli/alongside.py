@@ -3,8 +3,9 @@
 import multiprocessing
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from .._core.compute.runtime import n_workers, options, progress
 
@@ -43,13 +44,27 @@ def forked(work: Callable[[], None]) -> Iterator[Callable[[], bool]]:
 
 
 @contextmanager
-def alongside(work: Callable[[], None], wanted: bool = True) -> Iterator[None]:
-    """Do `work`, which only writes files, on the data as it is when the body starts."""
-    if not (wanted and can_fork()):
-        work()
+def alongside(*jobs: Callable[[], object]) -> Iterator[None]:
+    """Do the `jobs`, which only write files. The body must not change what they read.
+
+    A second process starts on them at once, and this one joins in when the body is done.
+    """
+    if not (jobs and can_fork()):
         yield
+        _do(jobs)
         return
-    with forked(work) as succeeded:
-        yield
-        if not succeeded():
-            work()  # here, so that its error is reported like any other
+    source, sink = os.pipe()
+    os.write(sink, bytes(range(len(jobs))))  # a queue: each byte goes to whoever reads it first
+    os.close(sink)
+    with open(source, "rb", buffering=0) as queue:
+        left = (jobs[ord(number)] for number in iter(partial(queue.read, 1), b""))
+        with forked(partial(_do, left)) as succeeded:
+            yield
+            _do(left)
+            if not succeeded():
+                _do(jobs)  # here, so that the error is reported like any other
+
+
+def _do(jobs: Iterable[Callable[[], object]]) -> None:
+    for job in jobs:
+        job()

@@ -17,7 +17,7 @@ from anndata import AnnData
 from .. import pl
 from .._results import keys as _keys
 from .._results.registry import TOOLS
-from .._results.tool import Tool
+from .._results.tool import Figure, Tool
 from .alongside import can_fork, forked
 from .on_disk import copy_matrices, matrices_on_disk, stored_bytes, write_h5ad
 
@@ -139,14 +139,21 @@ class Draft:
     written: list[Path] = field(default_factory=list)  # where the files went in the end
     tables: list[str] = field(default_factory=list)
 
-    def add_figures(self, adata: AnnData, tools: Sequence[Tool]) -> None:
-        for tool, name, wanted in ((t, *figure) for t in tools for figure in t.figures.items()):
-            if wanted.when(adata.uns[tool.key]):
-                import matplotlib.pyplot as plt
+    def figures(self, adata: AnnData, tools: Sequence[Tool]) -> list[Callable[[], None]]:
+        """For each figure of `tools`, a function that adds it."""
+        return [
+            partial(self._add_figure, adata, name, wanted)
+            for tool in tools
+            for name, wanted in tool.figures.items()
+            if wanted.when(adata.uns[tool.key])
+        ]
 
-                figure = getattr(pl, wanted.plot)(adata, **wanted.options, return_fig=True)
-                figure.savefig(_beside(self.path, f"{name}.png"), dpi=150, bbox_inches="tight")
-                plt.close(figure)
+    def _add_figure(self, adata: AnnData, name: str, wanted: Figure) -> None:
+        import matplotlib.pyplot as plt
+
+        figure = getattr(pl, wanted.plot)(adata, **wanted.options, return_fig=True)
+        figure.savefig(_beside(self.path, f"{name}.png"), dpi=150, bbox_inches="tight")
+        plt.close(figure)
 
     def add_report(self, adata: AnnData, **options: Any) -> None:
         from .._report import report

@@ -5,7 +5,6 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +28,6 @@ from .subsets import filled_rows, put_back, some_cells
 from .summaries import batches
 
 _HERE = Path(__file__).parent
-_FORKED_CELLS = 200_000  # beyond this, figures are a small part of the time, and memory is dearer
 
 
 def run(options: Namespace) -> None:
@@ -61,16 +59,17 @@ def run(options: Namespace) -> None:
 
         ran = [tool for tool in tools if tool.key in (*checked, *new)]
         with draft_outputs(options.output, tools, options.force) as draft:
-            draw = partial(draft.add_figures, adata, [] if options.no_figures else ran)
-            with alongside(draw, not options.no_figures and len(rows) <= _FORKED_CELLS):
+            with alongside(*draft.figures(adata, [] if options.no_figures else ran)):
                 for tool in ran:
                     draft.add_tables(adata, tool)
                 if not options.no_report:
                     title = (options.output if among else options.input[0].resolve()).name
                     shown = _reportable(adata, [*checked, *new])
                     draft.add_report(shown, title=title, color=options.sheet_columns, genes=genes)
-                if empty:
-                    put_back(whole, adata, rows, new)
+                if not empty:
+                    draft.add_cells(whole, copied)
+            if empty:  # only now, since this may take arrays that the figures need
+                put_back(whole, adata, rows, new)
                 draft.add_cells(whole, copied)
     print(*draft.written, sep="\n")
     for line in () if options.quiet else lines:

@@ -1,6 +1,9 @@
 """Several runs to one output."""
 
+import os
+import time
 import tracemalloc
+from functools import partial
 
 import anndata as ad
 import h5py
@@ -64,6 +67,19 @@ def test_work_alongside_is_complete_or_its_error_is_raised(tmp_path, monkeypatch
     assert {path.name for path in tmp_path.iterdir()} == {"figure", "table"}
     with pytest.raises(FileNotFoundError), alongside((tmp_path / "no" / "figure").touch):
         pass
+
+
+def test_each_job_is_done_once_by_whichever_process_is_free(tmp_path, monkeypatch):
+    def sign(number):
+        time.sleep(0.05)
+        (tmp_path / f"{number} {os.getpid()}").touch(exist_ok=False)
+
+    monkeypatch.setattr("scdha_scanpy.cli.alongside.n_workers", lambda: 2)
+    with alongside(*(partial(sign, number) for number in range(10))):
+        pass
+    numbers, signers = zip(*(path.name.split() for path in tmp_path.iterdir()), strict=True)
+    assert sorted(map(int, numbers)) == list(range(10))
+    assert str(os.getpid()) in signers
 
 
 def test_large_latents_are_never_held_twice(monkeypatch):
