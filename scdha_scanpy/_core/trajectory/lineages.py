@@ -1,11 +1,13 @@
 """From an embedding and a root to pseudotime, end states, fate probabilities and branches."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from ..compute.pca import compactor
+from ..compute.runtime import meanwhile
 from ..neighbors.landmarks import Landmarks, choose_landmarks, extend
 from .branches import Branches, grow_tree
 from .ends import MOST_ENDS, named_ends, strays
@@ -82,16 +84,16 @@ def _follow(
     times, root = order_cells(points, members, roots, seed)
 
     stray = strays(points) & ~is_root
-    walk = fate_walk(points, times, is_root, stray)
+    with meanwhile(partial(fate_walk, points, times, is_root, stray)) as walked:
+        if terminals is None:
+            ends = search(points, times, is_root, ~stray)
+        else:
+            ends = named_ends(forward_walk(points, times, is_root), terminals)
+        repeats, walk = search_again(members, times, is_root, ~stray, seed), walked()
     if terminals is None:
-        ends = search(points, times, is_root, ~stray)
+        ends, reached = agreed_ends(ends, repeats, walk)
     else:
-        ends = named_ends(forward_walk(points, times, is_root), terminals)
-    repeats = search_again(members, times, is_root, ~stray, seed)
-    if terminals is None:
-        ends = agreed_ends(ends, repeats, walk)
-    forks = len(ends) > 1 or terminals is not None
-    reached = walk.absorption(ends) if forks else np.ones((len(points), 1))
+        reached = walk.absorption(ends)
     fates, arrives = fate_probabilities(reached, walk.start), reached.sum(axis=1)
     # Each of two forks blurs the probabilities over a neighbourhood.
     width = count_neighbors(len(points))

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from itertools import chain
 
 import numpy as np
-from scipy.optimize import isotonic_regression
 from scipy.sparse import csgraph
 from scipy.spatial.distance import cdist
 
@@ -70,6 +69,8 @@ def _averaged(distances: Iterable[np.ndarray]) -> np.ndarray:
 
 def _rescaled(along: np.ndarray, direct: np.ndarray) -> np.ndarray:
     """`along` from 0 to 1, moved towards its isotonic fit to `direct`. The order stays."""
+    from scipy.optimize import isotonic_regression  # a slow import, which other tools do not need
+
     times, place, counts = np.unique(along, return_inverse=True, return_counts=True)
     fitted = isotonic_regression(np.bincount(place, direct) / counts, weights=counts).x
     times, fitted = ((values - values[0]) / (np.ptp(values) or 1) for values in (times, fitted))

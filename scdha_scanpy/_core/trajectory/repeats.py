@@ -34,20 +34,24 @@ def search_again(
     )
 
 
-def agreed_ends(first: Ends, repeats: list[Ends], walk: Walk) -> Ends:
+def agreed_ends(first: Ends, repeats: list[Ends], walk: Walk) -> tuple[Ends, np.ndarray]:
     """Those of the first search with the median count, less any that most `repeats` miss.
 
-    A few chance edges can cost any one search an end, or give it a false one.
+    A few chance edges can cost any one search an end, or give it a false one. Also returns each
+    cell's chance of reaching each end.
     """
     searches = [first, *repeats]
     counts = [len(ends) for ends in searches]
     near = walk.neighbors[:, : count_neighbors(len(walk.neighbors))]
     ends = widened(searches[counts.index(median_high(counts))], near, walk.start)
-    if len(ends) == 1:
-        return ends
-    reached = walk.absorption(ends)
+
+    def chances(ends: Ends) -> np.ndarray:
+        return walk.absorption(ends) if len(ends) > 1 else np.ones((len(near), 1))
+
+    reached = chances(ends)
     hits = np.bincount(np.concatenate([matches(reached, found) for found in repeats]))
-    return [ends[end] for end in np.flatnonzero(hits >= min(len(repeats) / 2, hits.max()))]
+    kept = [ends[end] for end in np.flatnonzero(hits >= min(len(repeats) / 2, hits.max()))]
+    return kept, reached if len(kept) == len(ends) else chances(kept)
 
 
 def matches(chances: np.ndarray, states: Ends) -> np.ndarray:
