@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,13 +18,21 @@ from . import keys as _keys
 from .provenance import provenance_of, results
 
 _UNIT_SAMPLE = 1_000  # cells; enough to tell the unit and the median depth
-_shared: ContextVar[dict[Any, Any] | None] = ContextVar("shared", default=None)
+
+
+@dataclass
+class _Shared:
+    sources: list[tuple[AnnData, dict[str, Any], Source]] = field(default_factory=list)
+    passes: dict[Any, tuple[np.ndarray, GroupStats]] = field(default_factory=dict)
+
+
+_shared: ContextVar[_Shared | None] = ContextVar("shared", default=None)
 
 
 @contextmanager
 def shared_statistics() -> Iterator[None]:
-    """Let the calls inside share one pass over a matrix. It must not change meanwhile."""
-    token = _shared.set({})
+    """Let the calls inside share one sample of a matrix, and one pass. It must not change meanwhile."""
+    token = _shared.set(_Shared())
     try:
         yield
     finally:
@@ -32,17 +41,16 @@ def shared_statistics() -> Iterator[None]:
 
 def log_stats(source: Source, codes: np.ndarray, count: int) -> GroupStats:
     """The statistics of all genes' logs in `count` groups. Cells with the code -1 are left out."""
-    known, scaling = _shared.get(), source.cells.read.scaling
+    known, scaling = (_shared.get() or _Shared()).passes, source.cells.read.scaling
     key = source.matrix.name, source.matrix.shape, scaling, source.cells.read.columns.tobytes()
-    if known and key in known:
+    if key in known:
         finer, stats = known[key]
         parents = np.full(len(stats.sizes) + 1, -1)
         parents[finer[finer >= 0]] = codes[finer >= 0]
         if np.array_equal(parents[finer], codes):  # these groups are unions of those
             return stats.merged(indicator(parents[:-1] + 1, count + 1)[1:])
     stats = group_stats(source.matrix, partial(log_values, scaling=scaling), codes, count)
-    if known is not None:
-        known[key] = codes, stats
+    known[key] = codes, stats
     return stats
 
 
@@ -68,21 +76,18 @@ def open_expression(
     if use_raw is None and layer is None and adata.raw is not None:
         use_raw = adata.raw.shape[1] > adata.n_vars or None
     embedded = provenance_of(adata, _keys.EMBED).get("tool") == "tl.dha_embed"
-    return open_source(
-        adata,
-        layer=layer,
-        use_raw=use_raw,
-        transform=transform,
-        size=_UNIT_SAMPLE,
-        seed=0,
-        batch_key=recorded_batch_keys(adata, adata.uns[_keys.EMBED]["params"])
-        if embedded
-        else None,
-        asked=asked,
-        quiet=quiet or embedded,
-    )
+    batch_key = recorded_batch_keys(adata, adata.uns[_keys.EMBED]["params"]) if embedded else []
+    reading: dict[str, Any] = {"layer": layer, "use_raw": use_raw, "transform": transform}
+    reading |= {"batch_key": batch_key or None, "asked": list(asked), "quiet": quiet or embedded}
+    opened = (_shared.get() or _Shared()).sources
+    for cells, how, source in opened:
+        if cells is adata and how == reading:
+            return source
+    source = open_source(adata, size=_UNIT_SAMPLE, seed=0, **reading)
+    opened.append((adata, reading, source))
+    return source
 
 
 def _model_layers(adata: AnnData) -> set[str]:
     written = results(adata).values()
-    return {str(field) for found in written for field in found.get("fields", ())}
+    return {str(name) for found in written for name in found.get("fields", ())}
