@@ -30,6 +30,10 @@ _NEED_RECORDS = {
 _READERS = {MARKERS: read_markers, ANNOTATE: read_names, COMPARE: read_comparison}
 
 
+class OutOfDate(ValueError):
+    """Results no longer belong to the cells."""
+
+
 class Results(list[Result]):
     """In the order of the analysis. Of one tool's results, that under the default key is first."""
 
@@ -63,9 +67,9 @@ def read_results(adata: AnnData) -> Results:
         else:
             found.append(Result(entry, name, known[name]["version"], record))
     if len(stale) > 1:
-        raise ValueError("\n- ".join([f"{len(stale)} results are out of date:", *stale]))
+        raise OutOfDate("\n- ".join([f"{len(stale)} results are out of date:", *stale]))
     if stale:
-        raise ValueError(stale[0])
+        raise OutOfDate(stale[0])
     if not found:
         raise ValueError(
             "The AnnData holds no embedding, clusters, markers or labels. Run `tl.dha_embed`, "

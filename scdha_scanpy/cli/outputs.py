@@ -166,8 +166,10 @@ class Draft:
                 _write_table(table, _beside(self.path, f"{name}.csv"))
                 self.tables.append(name)
 
-    def add_cells(self, adata: AnnData, copied: Copied = lambda: None) -> None:
+    def add_cell_table(self, adata: AnnData) -> None:
         _write_table(cell_table(adata), _beside(self.path, "cells.csv"))
+
+    def add_cells(self, adata: AnnData, copied: Copied = lambda: None) -> None:
         if started := copied():
             started.replace(self.path)
         write_h5ad(adata, self.path, {_TABLES_WRITTEN: " ".join(self.tables)})

@@ -5,14 +5,16 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from .._core.compute import runtime
 from .._report.genes import read_gene_names
-from .._report.results import read_results
+from .._report.results import OutOfDate
 from .._results import keys as _keys
 from .._results.provenance import results
 from .alongside import alongside
@@ -20,7 +22,7 @@ from .commands import COMMANDS, common, compare, reading
 from .earlier import placed_rows
 from .inputs import read_inputs
 from .options import as_options
-from .outputs import check_outputs, copying_matrices, draft_outputs
+from .outputs import Draft, check_outputs, copying_matrices, draft_outputs
 from .quality import called, is_checked, quality_summary
 from .samples import find_samples
 from .set_aside import extend_results
@@ -59,18 +61,21 @@ def run(options: Namespace) -> None:
 
         ran = [tool for tool in tools if tool.key in (*checked, *new)]
         with draft_outputs(options.output, tools, options.force) as draft:
-            with alongside(*draft.figures(adata, [] if options.no_figures else ran)):
+            figures = draft.figures(adata, [] if options.no_figures else ran)
+            cell_table = partial(draft.add_cell_table, whole)
+            with alongside(*figures, *[cell_table] * (not empty)):
                 for tool in ran:
                     draft.add_tables(adata, tool)
                 if not options.no_report:
                     title = (options.output if among else options.input[0].resolve()).name
-                    shown = _reportable(adata, [*checked, *new])
-                    draft.add_report(shown, title=title, color=options.sheet_columns, genes=genes)
+                    page = {"title": title, "color": options.sheet_columns, "genes": genes}
+                    _add_report(draft, adata, [*checked, *new], page)
                 if not empty:
                     draft.add_cells(whole, copied)
             if empty:  # only now, since this may take arrays that the figures need
                 put_back(whole, adata, rows, new)
-                draft.add_cells(whole, copied)
+                with alongside(cell_table):
+                    draft.add_cells(whole, copied)
     print(*draft.written, sep="\n")
     for line in () if options.quiet else lines:
         print("scdha:", *as_options(line).split(), file=sys.stderr)
@@ -146,11 +151,10 @@ def _noting_warnings(notes: list[str]) -> Iterator[None]:
     notes += [str(one.message) for one in caught if Path(one.filename).parent == _HERE]
 
 
-def _reportable(adata: AnnData, new: list[str]) -> AnnData:
+def _add_report(draft: Draft, adata: AnnData, new: list[str], page: dict[str, Any]) -> None:
     """With the input's earlier results too, unless the `new` ones have outdated any of them."""
-    with suppress(ValueError):
-        read_results(adata)
-        return adata
+    with suppress(OutOfDate):
+        return draft.add_report(adata, **page)
     fields = {field for name in new for field in results(adata)[name]["fields"]}
     part = some_cells(adata, np.arange(adata.n_obs))
     for slot in ("obs", "obsm", "uns"):
@@ -158,7 +162,7 @@ def _reportable(adata: AnnData, new: list[str]) -> AnnData:
             ours = name.startswith(("dha", "X_dha")) or (slot == "uns" and name in results(adata))
             if ours and f"{slot}/{name}" not in fields:
                 del getattr(part, slot)[name]
-    return part
+    draft.add_report(part, **page)
 
 
 def _record(adata: AnnData, new: list[str], notes: list[str], empty: int) -> list[str]:

@@ -27,6 +27,7 @@ def publish(output, cells, tools=(), force=False):
     with draft_outputs(output, tools, force) as draft:
         for tool in tools:
             draft.add_tables(adata, tool)
+        draft.add_cell_table(adata)
         draft.add_cells(adata)
 
 
