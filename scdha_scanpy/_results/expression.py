@@ -31,7 +31,7 @@ _shared: ContextVar[_Shared | None] = ContextVar("shared", default=None)
 
 @contextmanager
 def shared_statistics() -> Iterator[None]:
-    """Let the calls inside share one sample of a matrix, and one pass. It must not change meanwhile."""
+    """Let the calls inside share one sample and one pass of a matrix, which must not change."""
     token = _shared.set(_Shared())
     try:
         yield
