@@ -1,9 +1,11 @@
 """Rows of a CSR matrix in an HDF5 file, read by many threads at once.
 
-h5py holds one lock for the whole process while it inflates a gzipped chunk. Here it only fetches
-the chunk, and the thread that asked inflates it with libdeflate, which is twice as fast as zlib.
+h5py holds one lock for the whole process while it waits for the disk or inflates a gzipped chunk.
+Here it only finds a plain chunk, or fetches a gzipped one. The thread that asked then reads the
+first from the file, or inflates the second with libdeflate, which is twice as fast as zlib.
 """
 
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +26,7 @@ class StoredRows:
     def __init__(self, matrix: Any) -> None:
         self._width = matrix.shape[1]
         self._ends = matrix.group["indptr"][...].astype(np.int64)
-        self._parts = _Vector(matrix.group, "data"), _Vector(matrix.group, "indices")
+        self._parts = _Vector(matrix.group["data"]), _Vector(matrix.group["indices"])
 
     def __getitem__(self, rows: slice | np.ndarray) -> sparse.csr_array:
         index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
@@ -38,33 +40,37 @@ class StoredRows:
 class _Vector:
     """A dataset of one dimension."""
 
-    def __init__(self, group: h5py.Group, name: str) -> None:
-        plan = group[name].id.get_create_plist()
-        self._filters = [plan.get_filter(i)[0] for i in range(plan.get_nfilters())]
-        access = h5py.h5p.create(h5py.h5p.DATASET_ACCESS)
-        if not self._filters:  # through HDF5's cache, one row costs a whole chunk and a second copy
-            access.set_chunk_cache(0, 0, 1.0)
-        dataset = h5py.Dataset(h5py.h5d.open(group.id, name.encode(), access), readonly=True)
+    def __init__(self, dataset: h5py.Dataset) -> None:
         self._dataset, self._dtype, self._length = dataset, dataset.dtype, len(dataset)
+        plan = dataset.id.get_create_plist()
+        self._filters = [plan.get_filter(i)[0] for i in range(plan.get_nfilters())]
+        self._chunk = dataset.chunks[0] if dataset.chunks else _LARGEST_CHUNK
+        self._offsets = {} if self._filters else _chunk_offsets(dataset, self._chunk)
         gzipped = self._filters in ([_GZIP], [_SHUFFLE, _GZIP])
-        self._chunk = dataset.chunks[0] if gzipped and dataset.chunks[0] <= _LARGEST_CHUNK else 0
+        self._by_chunk = (gzipped or bool(self._offsets)) and self._chunk <= _LARGEST_CHUNK
 
     def read(self, runs: list[list[int]]) -> np.ndarray:
         """The values from each start to its stop, joined. The runs ascend."""
         if runs[-1][1] > self._length:
             raise OSError(f"{self._dataset.name} is shorter than `indptr` says: a damaged file.")
-        if not self._chunk:
+        if not self._by_chunk:
             pieces = [self._dataset[start:stop] for start, stop in runs]
             return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         out = np.empty(sum(stop - start for start, stop in runs), self._dtype)
+        file = self._dataset.file.id.get_vfd_handle() if self._offsets else -1
         filled, held = 0, None
         for start, stop in runs:
             for first in range(start - start % self._chunk, stop, self._chunk):
+                low, high = max(start - first, 0), min(stop - first, self._chunk)
+                piece = out[filled : (filled := filled + high - low)]
+                if self._offsets:
+                    at = self._offsets[first] + low * out.itemsize
+                    if os.preadv(file, [piece], at) < piece.nbytes:
+                        raise OSError(f"{self._dataset.name} is cut short: a damaged file.")
+                    continue
                 if first != held:
                     held, chunk = first, self._inflated(first)
-                piece = chunk[max(start - first, 0) : stop - first]
-                out[filled : filled + len(piece)] = piece
-                filled += len(piece)
+                piece[:] = chunk[low:high]
         return out
 
     def _inflated(self, first: int) -> np.ndarray:
@@ -79,3 +85,17 @@ class _Vector:
                     return np.stack(list(planes), axis=1).view(self._dtype).ravel()
                 return np.frombuffer(raw, self._dtype)
         return self._dataset[first : first + self._chunk]
+
+
+def _chunk_offsets(dataset: h5py.Dataset, chunk: int) -> dict[int, int]:
+    """Where in the file each chunk's first value lies. Empty unless all are surely there."""
+    file, firsts, found = dataset.file, range(0, len(dataset), chunk), dict[int, int]()
+    is_plain = (file.driver, file.mode, file.userblock_size) == ("sec2", "r", 0)
+    as_in_memory = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+    if not (is_plain and as_in_memory and hasattr(os, "preadv")):
+        return {}
+    if (start := dataset.id.get_offset()) is not None:  # in one piece
+        return {first: start + first * dataset.dtype.itemsize for first in firsts}
+    if dataset.chunks and hasattr(dataset.id, "chunk_iter"):
+        dataset.id.chunk_iter(lambda one: found.update({one.chunk_offset[0]: one.byte_offset}))
+    return found if len(found) == len(firsts) else {}

@@ -1,3 +1,5 @@
+import os
+
 import anndata as ad
 import h5py
 import numpy as np
@@ -62,6 +64,34 @@ def test_gzipped_chunks_are_not_inflated_under_h5pys_lock(file, values, layout, 
     matrix = Matrix(ad.io.sparse_dataset(stored(file, values, LAYOUTS[layout])), "X")
     monkeypatch.delattr(h5py.Dataset, "__getitem__")
     np.testing.assert_array_equal(matrix.stack(lambda block, _: block.toarray()), values)
+
+
+@pytest.mark.parametrize("userblock", [0, 512])
+@pytest.mark.parametrize("dtype", ["f4", ">f8", "bool"])
+@pytest.mark.parametrize("layout", ["contiguous", "chunked"])
+def test_plain_values_are_read_straight_from_the_file(
+    tmp_path, values, monkeypatch, layout, dtype, userblock
+):
+    with h5py.File(tmp_path / "cells.h5ad", "w", userblock_size=userblock) as file:
+        stored(file, values, LAYOUTS[layout], dtype)
+    monkeypatch.setattr("scdha_scanpy._input.hdf5._LARGEST_CHUNK", 100)
+    with h5py.File(tmp_path / "cells.h5ad") as file:
+        matrix, values = Matrix(ad.io.sparse_dataset(file["X"]), "X"), values.astype(dtype)
+        if hasattr(os, "preadv") and not userblock and dtype != "bool":
+            monkeypatch.delattr(h5py.Dataset, "__getitem__")
+        np.testing.assert_array_equal(matrix.stack(lambda block, _: block.toarray()), values)
+        for index in (np.random.default_rng(1).integers(150, size=60), [149], [31, 40]):
+            np.testing.assert_array_equal(matrix.rows(np.array(index)).toarray(), values[index])
+
+
+def test_plain_chunks_left_unwritten_read_as_in_h5py(tmp_path, values):
+    with h5py.File(tmp_path / "cells.h5ad", "w") as file:
+        group = stored(file, values, {})
+        data = group.pop("data")[...]
+        group.create_dataset("data", data.shape, "f4", fillvalue=9, chunks=(37,))[74:] = data[74:]
+    values.flat[np.flatnonzero(values)[:74]] = 9
+    with h5py.File(tmp_path / "cells.h5ad") as file:
+        np.testing.assert_array_equal(whole(file["X"]), values)
 
 
 def test_chunks_left_unwritten_or_uncompressed_read_as_in_h5py(file, values):
