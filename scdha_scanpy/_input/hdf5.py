@@ -65,7 +65,7 @@ class _Vector:
                 piece = out[filled : (filled := filled + high - low)]
                 if self._offsets:
                     at = self._offsets[first] + low * out.itemsize
-                    if os.preadv(file, [piece], at) < piece.nbytes:
+                    if os.preadv(file, [piece.data], at) < piece.nbytes:
                         raise OSError(f"{self._dataset.name} is cut short: a damaged file.")
                     continue
                 if first != held:
