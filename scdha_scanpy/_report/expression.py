@@ -16,7 +16,7 @@ from .._core.expression.gene_stats import GroupStats, Sums, add_up, block_sums, 
 from .._core.expression.normalize import Scaling, reduce_rows, take_columns
 from .._input.fields import read_column
 from .._input.source import Source, gene_names
-from .._results.expression import open_expression
+from .._results.expression import open_expression, summed_before
 from .columns import Numbers
 from .genes import GeneNames
 from .parts import Parts
@@ -80,11 +80,17 @@ def read_expression(
     cells = sample_rows(strata, int(_MAX_VALUES / max(1, per_cell)))
     pools = _pools(parts, len(read))
     taken = None if len(read) == len(genes) else read
-    pooled = pools[parts.of_cell].astype(np.int32)
-    work = partial(_scan, source.cells.read.scaling, taken, rows[cells], pooled, pools.max() + 1)
+    pooled, count = pools[parts.of_cell].astype(np.int32), pools.max() + 1
+    as_given, scaling = source.params["unit"] == "none", source.cells.read.scaling
+    # Values as given may be negative. Other tools sum those, and the page reads them as 0.
+    if known := None if as_given else summed_before(source, pooled, count):
+        pooled[known.codes >= 0], scaling = -1, known.scaling
+    work = partial(_scan, scaling, taken, rows[cells], pooled, count)
     totals, blocks = np.empty((2, adata.n_obs), np.float32), {}
 
     def sums() -> Iterator[Sums]:
+        if known:
+            yield _as_sums(known.stats.genes(read))
         for span, (depths, values, part) in source.matrix.map(work, "Reading genes"):
             totals[:, span], blocks[span.start] = depths, values
             yield part
@@ -93,7 +99,7 @@ def read_expression(
     return Expression(
         names,
         limited=wanted is not None,
-        as_given=source.params["unit"] == "none",
+        as_given=as_given,
         columns=_depths(adata, source, *totals),
         genes=genes[read].tolist(),
         stats=stats,
@@ -124,14 +130,23 @@ def _scan(
     block: sparse.csr_array,
     span: slice,
 ) -> tuple[np.ndarray, sparse.csr_array, Sums]:
+    """The totals of all cells, the logs of the cells at `rows`, and the sums of those in a pool."""
+    kept = rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start
+    totals, pools = _totals(block), pools[span]
+    if len(needed := np.union1d(kept, np.flatnonzero(pools >= 0))) < len(pools):
+        block, pools, kept = block[needed], pools[needed], np.searchsorted(needed, kept)
     logs = log_values(block, scaling)
     logs = logs if genes is None else take_columns(logs, genes)
     if logs.nnz and logs.data.min() <= 0:
         logs = csr(logs.data.clip(0), logs.indices.copy(), logs.indptr.copy(), logs.shape[1])
         logs.eliminate_zeros()
-    kept = rows[slice(*np.searchsorted(rows, [span.start, span.stop]))] - span.start
     values = logs if len(kept) == logs.shape[0] else logs[kept]
-    return _totals(block), values, block_sums(logs, pools[span], n_pools)
+    return totals, values, block_sums(logs, pools, n_pools)
+
+
+def _as_sums(stats: GroupStats) -> Sums:
+    tables = tuple(table[stats.sizes > 0] for table in (stats.detected, stats.sums, stats.squares))
+    return Sums(stats.sizes, stats.sums.shape[1], None, tables)
 
 
 def _totals(block: sparse.csr_array) -> np.ndarray:

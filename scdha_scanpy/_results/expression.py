@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from anndata import AnnData
 
 from .._core.expression.gene_stats import GroupStats, group_stats, log_values
+from .._core.expression.normalize import Scaling
 from .._core.neighbors.graph import indicator
 from .._input.batches import recorded_batch_keys
 from .._input.source import Source, open_source
@@ -20,10 +21,19 @@ from .provenance import provenance_of, results
 _UNIT_SAMPLE = 1_000  # cells; enough to tell the unit and the median depth
 
 
+@dataclass(frozen=True)
+class Summed:
+    """The statistics of all genes' logs in groups of cells."""
+
+    codes: np.ndarray  # each cell's group, or -1 if it was left out
+    stats: GroupStats
+    scaling: Scaling
+
+
 @dataclass
 class _Shared:
     sources: list[tuple[AnnData, dict[str, Any], Source]] = field(default_factory=list)
-    passes: dict[Any, tuple[np.ndarray, GroupStats]] = field(default_factory=dict)
+    passes: dict[Any, Summed] = field(default_factory=dict)
 
 
 _shared: ContextVar[_Shared | None] = ContextVar("shared", default=None)
@@ -39,19 +49,45 @@ def shared_statistics() -> Iterator[None]:
         _shared.reset(token)
 
 
+def widen_statistics(is_read: np.ndarray) -> None:
+    """From here on the shared matrix has more cells. `is_read` marks those that it had."""
+    shared = _shared.get() or _Shared()
+    shared.sources.clear()
+    for key, summed in shared.passes.items():
+        codes = np.full(len(is_read), -1)
+        codes[is_read] = summed.codes
+        shared.passes[key] = replace(summed, codes=codes)
+
+
+def summed_before(source: Source, codes: np.ndarray, count: int) -> Summed | None:
+    """What a shared pass knows of these `count` groups, if they are unions of its own.
+
+    It may have left out more cells, and have scaled the rest to a slightly different depth.
+    """
+    known = (_shared.get() or _Shared()).passes.get(_pass_key(source))
+    if known is None or len(known.codes) != len(codes):
+        return None
+    codes, parents = np.where(known.codes < 0, -1, codes), np.full(len(known.stats.sizes) + 1, -1)
+    parents[known.codes] = codes
+    if not np.array_equal(parents[known.codes], codes):
+        return None
+    stats = known.stats.merged(indicator(parents[:-1] + 1, count + 1)[1:])
+    return Summed(codes, stats, known.scaling)
+
+
 def log_stats(source: Source, codes: np.ndarray, count: int) -> GroupStats:
     """The statistics of all genes' logs in `count` groups. Cells with the code -1 are left out."""
-    known, scaling = (_shared.get() or _Shared()).passes, source.cells.read.scaling
-    key = source.matrix.name, source.matrix.shape, scaling, source.cells.read.columns.tobytes()
-    if key in known:
-        finer, stats = known[key]
-        parents = np.full(len(stats.sizes) + 1, -1)
-        parents[finer[finer >= 0]] = codes[finer >= 0]
-        if np.array_equal(parents[finer], codes):  # these groups are unions of those
-            return stats.merged(indicator(parents[:-1] + 1, count + 1)[1:])
+    known, scaling = summed_before(source, codes, count), source.cells.read.scaling
+    if known and known.scaling == scaling and np.array_equal(known.codes, codes):
+        return known.stats
     stats = group_stats(source.matrix, partial(log_values, scaling=scaling), codes, count)
-    known[key] = codes, stats
+    (_shared.get() or _Shared()).passes[_pass_key(source)] = Summed(codes, stats, scaling)
     return stats
+
+
+def _pass_key(source: Source) -> tuple[Any, ...]:
+    read = source.cells.read
+    return source.matrix.name, source.params["unit"], np.sort(read.columns).tobytes()
 
 
 def open_expression(

@@ -12,7 +12,6 @@ from .. import tl
 from .._input.groups import MAX_GROUPS
 from .._input.marker_lists import UNKNOWN, UnknownGenes
 from .._results import keys as _keys
-from .._results.expression import shared_statistics
 from .._results.registry import TOOLS
 from .._results.tool import Tool
 from ..tl._annotate import check_annotate
@@ -47,7 +46,6 @@ def _genes_from(options: Namespace) -> dict[str, Any]:
     return {"layer": options.layer, "use_raw": None, "transform": transform}
 
 
-@shared_statistics()  # the markers and the names then take one pass over the matrix
 def cluster(adata: AnnData, options: Namespace, notes: list[str]) -> None:
     genes = _genes_from(options)
     naming = {"tissue": options.tissue or None, "names": options.names, **genes}

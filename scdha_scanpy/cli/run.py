@@ -16,6 +16,7 @@ from .._core.compute import runtime
 from .._report.genes import read_gene_names
 from .._report.results import OutOfDate
 from .._results import keys as _keys
+from .._results.expression import shared_statistics, widen_statistics
 from .._results.provenance import results
 from .alongside import alongside
 from .commands import COMMANDS, common, compare, reading
@@ -32,6 +33,7 @@ from .summaries import batches
 _HERE = Path(__file__).parent
 
 
+@shared_statistics()  # the names, the markers and the report then sum the genes once
 def run(options: Namespace) -> None:
     command, samples = COMMANDS[options.command], find_samples(options.input, options.output)
     tools = [tool for tool in command.tools if options.compare or tool.key != _keys.COMPARE]
@@ -128,6 +130,7 @@ def _analyse(
 
     command.work(good, options, notes)
     if good is not cells:
+        widen_statistics(is_good)
         extend_results(cells, good, is_good, new(good), **reading(options), **common(options))
         notes.append(
             f"{np.sum(~is_good):,} damaged cell(s) and doublet(s) shaped neither the model nor the "

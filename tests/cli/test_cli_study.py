@@ -1,6 +1,7 @@
 """Several samples, their sheet, the quality check and the comparison."""
 
 from pathlib import Path
+from unittest.mock import Mock
 
 import anndata as ad
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import sparse
 from test_cli_input import assert_holds, write_folder
 
 import scdha_scanpy as sd
+from scdha_scanpy._report import document, expression
 from scdha_scanpy._results.names import clustering_mark
 from scdha_scanpy.cli import main
 from scdha_scanpy.cli.join import join_samples
@@ -244,6 +246,29 @@ def test_doublets_get_a_cluster_but_shape_nothing(tmp_path, unclean, monkeypatch
     pd.testing.assert_frame_equal(*(a.uns["dha_markers"]["table"] for a in (result, alone)))
     assert ari(cells := result[calls != "empty"].copy()) == 1
     assert sd.report(cells, tmp_path / "again.html").exists()  # no result is taken for stale
+
+
+@pytest.mark.parametrize("genes", [[], ["--report-genes", "gene3,gene200"]])
+def test_the_report_sums_only_the_cells_that_the_markers_left_out(
+    tmp_path, unclean, monkeypatch, genes
+):
+    adata, calls = unclean
+    monkeypatch.setattr("scdha_scanpy._input.matrix.BLOCK_CELLS", 16)
+    monkeypatch.setattr(expression, "_MAX_VALUES", 500)  # so that some blocks have no drawn cell
+    monkeypatch.setattr(expression, "block_sums", sums := Mock(wraps=expression.block_sums))
+    monkeypatch.setattr(document, "gene_data", packed := Mock(wraps=document.gene_data))
+    words = ["-o", tmp_path / "r.h5ad", "--no-figures", *genes]
+    assert run("cluster", tmp_path / "in.h5ad", *words) == 0
+    assert sum((call.args[1] >= 0).sum() for call in sums.call_args_list) == 10
+
+    found, values = packed.call_args.args[0], adata[calls != "empty"].to_df()
+    depths = values.sum(axis=1)
+    logs = np.log1p(values.div(depths, axis=0) * depths[10:].median())[list(found.genes)]
+    result = ad.read_h5ad(tmp_path / "r.h5ad")[calls != "empty"]
+    expected = logs.groupby(result.obs["dha_cluster_fine"], observed=True).sum()
+    np.testing.assert_allclose(found.stats.sums, expected, rtol=1e-3)
+    np.testing.assert_allclose(found.values.toarray(), logs.iloc[found.cells], rtol=1e-3)
+    np.testing.assert_array_equal(found.columns["/depth"].values, depths)
 
 
 @pytest.mark.usefixtures("brief_training")
