@@ -6,7 +6,9 @@ first from the file, or inflates the second with libdeflate, which is twice as f
 """
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import deflate
@@ -16,25 +18,37 @@ from scipy import sparse
 
 from .._core.compute.stacking import csr
 
+Runs = list[list[int]]  # ascending starts and stops
+
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 _LARGEST_CHUNK = 2**24  # values; every thread holds one, so larger ones are left to h5py
 
 
 class StoredRows:
-    """An anndata `CSRDataset`, indexed by a slice or by ascending positions."""
+    """An anndata `CSRDataset` or a CSR matrix, indexed by a slice or by ascending positions."""
 
     def __init__(self, matrix: Any) -> None:
         self._width = matrix.shape[1]
-        self._ends = matrix.group["indptr"][...].astype(np.int64)
-        self._parts = _Vector(matrix.group["data"]), _Vector(matrix.group["indices"])
+        self._readers: list[Callable[[Runs], np.ndarray]]
+        if sparse.issparse(matrix):
+            self._ends = matrix.indptr
+            self._readers = [partial(_joined, part) for part in (matrix.data, matrix.indices)]
+        else:
+            self._ends = matrix.group["indptr"][...].astype(np.int64)
+            self._readers = [_Vector(matrix.group[part]).read for part in ("data", "indices")]
 
     def __getitem__(self, rows: slice | np.ndarray) -> sparse.csr_array:
         index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
         starts, stops = self._ends[index], self._ends[index + 1]
         gap = starts[1:] != stops[:-1]  # rows that touch are read as one run
         runs = np.column_stack([starts[np.r_[True, gap]], stops[np.r_[gap, True]]]).tolist()
-        values, columns = (part.read(runs) for part in self._parts)
+        values, columns = (read(runs) for read in self._readers)
         return csr(values, columns, np.r_[0, np.cumsum(stops - starts)], self._width)
+
+
+def _joined(values: Any, runs: Runs) -> np.ndarray:
+    pieces = [values[start:stop] for start, stop in runs]
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
 class _Vector:
@@ -49,13 +63,12 @@ class _Vector:
         gzipped = self._filters in ([_GZIP], [_SHUFFLE, _GZIP])
         self._by_chunk = (gzipped or bool(self._offsets)) and self._chunk <= _LARGEST_CHUNK
 
-    def read(self, runs: list[list[int]]) -> np.ndarray:
-        """The values from each start to its stop, joined. The runs ascend."""
+    def read(self, runs: Runs) -> np.ndarray:
+        """The values from each start to its stop, joined."""
         if runs[-1][1] > self._length:
             raise OSError(f"{self._dataset.name} is shorter than `indptr` says: a damaged file.")
         if not self._by_chunk:
-            pieces = [self._dataset[start:stop] for start, stop in runs]
-            return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+            return _joined(self._dataset, runs)
         out = np.empty(sum(stop - start for start, stop in runs), self._dtype)
         file = self._dataset.file.id.get_vfd_handle() if self._offsets else -1
         filled, held = 0, None

@@ -122,7 +122,7 @@ def _check(adata: AnnData, options: Namespace, sample_key: str | list[str] | Non
 def _without_empty(adata: AnnData) -> AnnData:
     if len(rows := np.flatnonzero(~called(adata, "empty"))) == adata.n_obs:
         return adata
-    cells = some_cells(adata, rows)
+    cells = some_cells(adata, rows, copy=True)
     cells.varm, cells.varp = dict(adata.varm), dict(adata.varp)
     cells.obsp = {name: graph[rows][:, rows] for name, graph in adata.obsp.items()}
     return cells

@@ -17,6 +17,7 @@ from .earlier import placed_rows
 from .quality import called
 
 _UNIT_SAMPLE, _BLOCK_CELLS = 3_000, 10_000
+_COPIED_VALUES = 2**23  # stored ones; with more, a copy costs more than picking rows in every pass
 _SPILLED_BYTES = 2**27  # the latents of 250,000 cells
 
 
@@ -34,17 +35,22 @@ def filled_rows(adata: ad.AnnData, transform: str | None, **reading: Any) -> np.
     return np.flatnonzero(~flat)
 
 
-def some_cells(adata: ad.AnnData, rows: np.ndarray, results: bool = True) -> ad.AnnData:
+def some_cells(
+    adata: ad.AnnData, rows: np.ndarray, results: bool = True, copy: bool = False
+) -> ad.AnnData:
     """As `adata[rows].copy()`, but matrices that are on disk stay there.
 
-    Without `results`, it has neither `obsm` nor our records in `uns`.
+    Large ones in memory are not copied either, unless `copy`. Without `results`, it has neither
+    `obsm` nor our records in `uns`.
     """
 
     def take(matrix: Any) -> Any:
         if matrix is None or len(rows) == adata.n_obs:
             return matrix
-        if isinstance(matrix, np.ndarray) or sparse.issparse(matrix):
-            return (matrix.tocsr() if sparse.issparse(matrix) else matrix)[rows]
+        matrix = matrix.tocsr() if sparse.issparse(matrix) else matrix
+        in_memory = isinstance(matrix, np.ndarray) or sparse.issparse(matrix)
+        if in_memory and (copy or matrix.size <= _COPIED_VALUES):
+            return matrix[rows]
         return SomeRows(matrix, rows)
 
     return ad.AnnData(
@@ -135,7 +141,7 @@ def _spread_through_file(part: ad.AnnData, name: str, rows: np.ndarray, count: i
 
 
 class SomeRows(ad.abc.CSRDataset):
-    """The ascending `rows` of a matrix on disk, dense or sparse, as `Matrix` reads it."""
+    """The ascending `rows` of a matrix, dense or sparse, as `Matrix` reads it."""
 
     format = "csr"
 
@@ -143,7 +149,7 @@ class SomeRows(ad.abc.CSRDataset):
         self.shape, self.dtype = (len(rows), matrix.shape[1]), matrix.dtype
         if isinstance(matrix, SomeRows):
             matrix, rows = matrix._matrix, matrix._rows[rows]
-        elif getattr(matrix, "backend", None) == "hdf5":
+        elif sparse.issparse(matrix) or getattr(matrix, "backend", None) == "hdf5":
             matrix = StoredRows(matrix)
         self._matrix: Any = matrix
         self._rows: np.ndarray = rows

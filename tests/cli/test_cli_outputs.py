@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import counts
+from scipy import sparse
 
 from scdha_scanpy._results.provenance import claim
+from scdha_scanpy._input.matrix import Matrix
 from scdha_scanpy._results.registry import TOOLS
 from scdha_scanpy.cli.alongside import alongside
 from scdha_scanpy.cli.outputs import check_outputs, draft_outputs
@@ -81,6 +83,18 @@ def test_each_job_is_done_once_by_whichever_process_is_free(tmp_path, monkeypatc
     numbers, signers = zip(*(path.name.split() for path in tmp_path.iterdir()), strict=True)
     assert sorted(map(int, numbers)) == list(range(10))
     assert str(os.getpid()) in signers
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_matrix, sparse.csc_matrix])
+def test_some_cells_of_a_large_matrix_are_read_from_it(monkeypatch, storage):
+    monkeypatch.setattr("scdha_scanpy.cli.subsets._COPIED_VALUES", 0)
+    adata = counts()
+    values, rows = adata.X.toarray(), np.flatnonzero(np.arange(180) % 7)
+    adata.X = storage(values)
+    matrix = Matrix(some_cells(adata, rows).X, "X")
+    assert not matrix.in_memory
+    np.testing.assert_array_equal(matrix.stack(lambda block, _: block.toarray()), values[rows])
+    np.testing.assert_array_equal(matrix.rows(np.array([9, 2])).toarray(), values[rows[[9, 2]]])
 
 
 def test_large_latents_are_never_held_twice(monkeypatch):
