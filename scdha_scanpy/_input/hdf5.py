@@ -16,11 +16,13 @@ import h5py
 import numpy as np
 from scipy import sparse
 
+from .._core.compute.runtime import parallel, spans
 from .._core.compute.stacking import csr
 
 Runs = list[list[int]]  # ascending starts and stops
 
 _GZIP, _SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
+_TASK_VALUES = 2**20  # enough to outweigh the cost of handing them to a thread
 _LARGEST_CHUNK = 2**24  # values; every thread holds one, so larger ones are left to h5py
 
 
@@ -35,7 +37,7 @@ class StoredRows:
             self._readers = [partial(_joined, part) for part in (matrix.data, matrix.indices)]
         else:
             self._ends = matrix.group["indptr"][...].astype(np.int64)
-            self._readers = [_Vector(matrix.group[part]).read for part in ("data", "indices")]
+            self._readers = [Vector(matrix.group[part]).read for part in ("data", "indices")]
 
     def __getitem__(self, rows: slice | np.ndarray) -> sparse.csr_array:
         index = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
@@ -51,7 +53,7 @@ def _joined(values: Any, runs: Runs) -> np.ndarray:
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
-class _Vector:
+class Vector:
     """A dataset of one dimension."""
 
     def __init__(self, dataset: h5py.Dataset) -> None:
@@ -62,6 +64,19 @@ class _Vector:
         self._offsets = {} if self._filters else _chunk_offsets(dataset, self._chunk)
         gzipped = self._filters in ([_GZIP], [_SHUFFLE, _GZIP])
         self._by_chunk = (gzipped or bool(self._offsets)) and self._chunk <= _LARGEST_CHUNK
+
+    def __getitem__(self, span: slice) -> np.ndarray:
+        return self.read([[span.start, span.stop]])
+
+    def whole(self) -> np.ndarray:
+        out = np.empty(self._length, self._dtype)
+
+        def fill(span: slice) -> None:
+            out[span] = self[span]
+
+        height = self._chunk * max(1, _TASK_VALUES // self._chunk)
+        list(parallel(fill, spans(self._length, height), "Reading"))
+        return out
 
     def read(self, runs: Runs) -> np.ndarray:
         """The values from each start to its stop, joined."""

@@ -1,13 +1,17 @@
 """Reading the files that the command line takes."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .._core.compute.memory import require_memory
+from .._input.hdf5 import Vector
 from .._input.tables import ENDINGS
 from .annotations import read_annotations
 from .expression_table import read_expression_table
@@ -70,8 +74,24 @@ def _read_matrix(
         if lazy and size > _LAZY_BYTES:
             return open_on_disk(path)
         require_memory(size, f"Reading {path}", JOIN_ON_DISK)
-        return ad.read_h5ad(path) if kind == ".h5ad" else ad.read_zarr(path)
+        return _read_h5ad(path) if kind == ".h5ad" else ad.read_zarr(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{path} cannot be read as {_CONTAINERS[kind]} ({error}). Export it again."
         ) from error
+
+
+def _read_h5ad(path: Path) -> ad.AnnData:
+    """As `anndata.read_h5ad`, but a gzipped file's sparse matrices are inflated on all cores."""
+
+    def read(usual: Callable[..., Any], name: str, element: Any, *, iospec: Any) -> Any:
+        if iospec.encoding_type not in ("csr_matrix", "csc_matrix"):
+            return usual(element)
+        parts = tuple(Vector(element[part]).whole() for part in ("data", "indices", "indptr"))
+        return getattr(sparse, iospec.encoding_type)(parts, tuple(element.attrs["shape"]))
+
+    with h5py.File(path) as file:
+        is_gzipped = getattr(file.get("X/data"), "compression", None) == "gzip"
+        if is_gzipped and "encoding-type" in file.attrs:  # older files need anndata's own care
+            return ad.experimental.read_dispatched(file, read)
+    return ad.read_h5ad(path)

@@ -19,6 +19,7 @@ import zarr
 from scipy import sparse
 
 from .._core.compute.runtime import progress, spans
+from .._input.hdf5 import Vector
 from .._input.matrix import Matrix
 from .subsets import SomeRows
 
@@ -175,8 +176,9 @@ def _copy(source: Any, group: h5py.Group, name: str) -> None:
     if hasattr(source, "shape"):
         target = group.create_dataset(name, source.shape, source.dtype)
         height = _SLAB_VALUES // math.prod(source.shape[1:])
+        values = Vector(source) if isinstance(source, h5py.Dataset) and source.ndim == 1 else source
         for rows in progress(spans(source.shape[0], height), "Writing"):
-            target[rows] = source[rows]
+            target[rows] = values[rows]
     else:
         target = group.create_group(name)
         for part in source:

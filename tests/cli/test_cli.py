@@ -193,6 +193,24 @@ def test_matrices_copied_during_the_analysis_end_up_whole(tmp_path, monkeypatch,
     assert "dha" not in found.layers
 
 
+@pytest.mark.parametrize("with_raw", [False, True])
+@pytest.mark.parametrize("storage", [sparse.csr_matrix, sparse.csc_matrix])
+def test_a_gzipped_file_reads_as_in_anndata(tmp_path, monkeypatch, storage, with_raw):
+    monkeypatch.setattr("scdha_scanpy._input.hdf5._TASK_VALUES", 1)
+    adata = counts()
+    adata.X, adata.uns["note"] = storage(adata.X, dtype=np.int16), {"a": 1}
+    adata.layers["none"], adata.obsp["graph"] = storage(adata.shape), storage(np.eye(180))
+    adata.raw = adata if with_raw else None
+    adata.write_h5ad(path := tmp_path / "in.h5ad", compression="gzip")
+
+    found = read(path, None, None)
+    pd.testing.assert_frame_equal(found.obs, ad.read_h5ad(path).obs)
+    assert (found.uns, found.raw is not None) == (adata.uns, with_raw)
+    for pick in (lambda a: (a.raw or a).X, lambda a: a.layers["none"], lambda a: a.obsp["graph"]):
+        assert (type(pick(found)), pick(found).dtype) == (storage, pick(adata).dtype)
+        assert (pick(found) != pick(adata)).nnz == 0
+
+
 def test_a_wrong_root_is_refused_before_training(source, monkeypatch, capsys):
     monkeypatch.delattr("scdha_scanpy._core.expression.gene_filter.score_genes")
     options = ["--root", "typo0", "--groupby", "label", "-o", source.with_name("out.h5ad")]

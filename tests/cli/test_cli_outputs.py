@@ -13,8 +13,8 @@ import pytest
 from planted import counts
 from scipy import sparse
 
-from scdha_scanpy._results.provenance import claim
 from scdha_scanpy._input.matrix import Matrix
+from scdha_scanpy._results.provenance import claim
 from scdha_scanpy._results.registry import TOOLS
 from scdha_scanpy.cli.alongside import alongside
 from scdha_scanpy.cli.outputs import check_outputs, draft_outputs
