@@ -15,6 +15,8 @@ from .genes import name_kinds
 from .matrix import Matrix
 
 _PROBE_ROWS = 500
+_USUAL_GENES = 1_000  # detected in a cell; blocks of rows with fewer get more rows
+_TALLEST = 32  # times the usual rows; the cells of a sorted matrix may all be in one block
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def _open(adata: AnnData, layer: str | None, raw: bool) -> Counts:
     repair = Repair(matrix.name, unused if unused.any() else None)
     mitochondrial = is_mitochondrial(symbols_among(name_kinds(var))) & ~unused
     totals = Barcodes(*block_totals(mitochondrial, repair(probe, rows)).T)
+    if matrix.in_memory and not matrix.dense:  # an unfiltered matrix's rows are nearly empty
+        matrix = matrix.taller(min(1 + _USUAL_GENES * len(rows) // (probe.nnz + 1), _TALLEST))
     return Counts(
         matrix.repaired(repair), mitochondrial, int((~unused).sum()), raw, totals.are_counts
     )

@@ -209,7 +209,8 @@ def _read_one(path: Path) -> ad.AnnData:
             )
         matrix = matrix.T.tocsr()
     genes, cells = genes.tail(matrix.shape[1]), cells.tail(matrix.shape[0])
-    barcodes = next((column for _, column in cells.items() if column.is_unique), cells[0])
-    adata = ad.AnnData(matrix, obs=pd.DataFrame(index=barcodes.to_numpy()), var=_gene_table(genes))
+    columns = [pd.Index(column.to_numpy()) for _, column in cells.items()]
+    barcodes = next((column for column in columns if column.is_unique), columns[0])
+    adata = ad.AnnData(matrix, obs=pd.DataFrame(index=barcodes), var=_gene_table(genes))
     adata.var_names_make_unique()
     return adata
