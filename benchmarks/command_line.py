@@ -44,8 +44,15 @@ def write_pbmc3k(path: Path) -> None:
     load("pbmc3k").write_h5ad(path)
 
 
-def write_inputs(folder: Path) -> None:
+def write_inputs(folder: Path, large: Path) -> None:
     write_pbmc3k(folder / "pbmc3k.h5ad")
+    cells = ad.read_h5ad(large)
+    cells.write_h5ad(folder / f"{cells.n_obs:,}, gzipped.h5ad", compression="gzip")
+    cells.X = cells.X.tocsc()
+    cells.write_h5ad(folder / f"{cells.n_obs:,}, by gene.h5ad")
+    cells = load("pbmc3k")
+    cells.X = cells.X.toarray()
+    cells.write_h5ad(folder / "pbmc3k, dense.h5ad")
     table = load("pbmc3k").to_df().astype("int32")
     table.to_csv(folder / "pbmc3k, cells in rows.csv")
     table.T.to_csv(folder / "pbmc3k, genes in rows.csv")
@@ -156,7 +163,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
         folder = Path(name)
         # In another process, since a command's peak memory starts at that of its parent.
-        pool.submit(write_inputs, folder).result()
+        pool.submit(write_inputs, folder, simulated(50_000, options.folder)).result()
         output = ["-o", folder / "out" / "result.h5ad", "--force"]
         for path in sorted(folder.iterdir()):
             rows[f"cluster {path.name}"] = run("cluster", path, *output)

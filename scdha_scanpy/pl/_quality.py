@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _COLORS = {"ok": "#0072b2", "doublet": "#e69f00", "damaged": "#cc3311", "empty": "#b0b0b0"}
 _TICK_HEIGHTS = {"doublet": 0.97, "damaged": 0.93}  # on the curve, they would hide the cells
+_WIDE_RANGE = 100  # fold; minor ticks then add nothing, and take most of the time to draw
 _OWN_PANELS = 10  # more samples share one panel of ranks
 
 
@@ -97,6 +98,9 @@ def _ranks(ax: Axes, table: pd.DataFrame, barcodes: pd.DataFrame) -> None:
         ax.axhspan(first["min_counts"], first["sure_counts"], color="#f0f0f0", zorder=0)
     if len(barcodes) and (barcodes["counts"] > 0).all():  # scaled values sum to anything
         ax.set(xscale="log", yscale="log")
+        for axis, values in ((ax.xaxis, barcodes["rank"]), (ax.yaxis, barcodes["counts"])):
+            if values.max() > _WIDE_RANGE * values.min():
+                axis.minorticks_off()
     name = "" if first["sample"] == "all" else escape(shorten(first["sample"]))
     ax.set_title((name or "Barcode ranks") if alone else f"{len(table)} samples")
     ax.set(xlabel="rank", ylabel="molecules" if table["judged"].all() else "total")
