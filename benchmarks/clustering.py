@@ -93,10 +93,10 @@ def _variable_genes(pool: Any, stats: gene_stats.GeneStats, *_: Any) -> gene_fil
     return gene_filter.GeneScores(score, np.ones_like(score), np.zeros((1, 1)))
 
 
-def _directions(encoder: vae.Encoder, inputs: Any) -> np.ndarray:
+def _directions(encoder: vae.Encoder, inputs: np.ndarray, device: str) -> np.ndarray:
     """In place of the ensemble: its input with rows of unit length, padded to its width."""
     members, _, size = encoder.mean_bias.shape
-    return np.pad(unit_rows(inputs.numpy()), ((0, 0), (0, members * size - inputs.shape[1])))
+    return np.pad(unit_rows(inputs), ((0, 0), (0, members * size - inputs.shape[1])))
 
 
 def parts() -> None:

@@ -12,6 +12,7 @@ from scipy import sparse
 from .._core.expression.normalize import Scaling
 from .._core.transfer.keep import Kept, with_stand_ins
 from .hashes import digest, row_tags
+from .model import unpack
 
 KEY = "kept_cells"  # in the embedding's record
 _FORMAT = 1
@@ -37,8 +38,6 @@ def pack_cells(rows: np.ndarray, arrays: dict[str, Any], latent: np.ndarray) -> 
 
 def unpack_cells(record: Mapping[str, Any]) -> KeptCells | None:
     """`None` if the embedding has none, as in files of version 0.2.0."""
-    from .model import unpack  # imports torch, which the joint route does not need
-
     if (stored := record.get(KEY)) is None:
         return None
     if stored.get("format_version", 0) > _FORMAT:

@@ -3,8 +3,9 @@
 from anndata import AnnData
 from scipy import sparse
 
+from .._core.compute.device import pick_device
 from .._core.compute.memory import require_memory
-from .._core.compute.runtime import one_thread, pick_device
+from .._core.compute.runtime import one_thread
 from .._core.neighbors.graph import fuzzy_graph, neighbor_matrix
 from .._core.neighbors.search import nearest
 from .._input.fields import whole_number

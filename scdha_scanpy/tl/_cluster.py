@@ -8,7 +8,8 @@ from .._core.cluster import grow, nested
 from .._core.cluster import labels as core
 from .._core.cluster.marked import Evidence
 from .._core.cluster.partition import Partition, partition, split_strengths
-from .._core.compute.runtime import info, one_thread, pick_device
+from .._core.compute.device import pick_device
+from .._core.compute.runtime import info, one_thread
 from .._core.embed.settings import settings_for
 from .._core.expression.cells import shuffled
 from .._input.fields import (

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from anndata import AnnData
 
-from .._core.compute.runtime import meanwhile, one_thread, pick_device
+from .._core.compute.device import pick_device
+from .._core.compute.runtime import meanwhile, one_thread
 from .._core.embed.settings import Settings
 from .._core.expression.cells import shuffled
 from .._input.batches import BatchKey

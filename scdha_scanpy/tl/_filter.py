@@ -2,7 +2,8 @@
 
 from anndata import AnnData
 
-from .._core.compute.runtime import one_thread, pick_device
+from .._core.compute.device import pick_device
+from .._core.compute.runtime import one_thread
 from .._input.batches import BatchKey
 from .._input.fields import Mask, Seed, as_seed, whole_number
 from .._input.ignore import Ignore

@@ -2,7 +2,8 @@
 
 from anndata import AnnData
 
-from .._core.compute.runtime import one_thread, pick_device
+from .._core.compute.device import pick_device
+from .._core.compute.runtime import one_thread
 from .._core.expression.cells import shuffled
 from .._input.fields import Seed, as_seed, one_of
 from .._results import keys as _keys

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from .._core.compute.runtime import notice, one_thread, pick_device
+from .._core.compute.device import pick_device
+from .._core.compute.runtime import notice, one_thread
 from .._core.expression.cells import shuffled
 from .._core.trajectory.ends import MOST_ENDS
 from .._core.trajectory.lineages import Lineages, trace

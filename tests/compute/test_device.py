@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import pytest
 import torch
 
-from scdha_scanpy._core.compute.runtime import pick_device
+from scdha_scanpy._core.compute.device import pick_device
 
 
 @pytest.fixture

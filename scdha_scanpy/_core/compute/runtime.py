@@ -1,4 +1,4 @@
-"""Threads, devices, progress bars and messages.
+"""Threads, progress bars and messages.
 
 Small matrix products collapse when their threads must share a core, which is the normal
 state of a laptop or a cluster node. So every library runs on one thread, and the cores are
@@ -8,7 +8,6 @@ filled with independent blocks instead. Results then do not depend on the number
 import os
 import sys
 import threading
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -190,37 +189,3 @@ def notice(message: str, level: int = _WARNINGS) -> None:
 def info(message: str) -> None:
     """Print a message if `sc.settings.verbosity` is "info" or above."""
     notice(message, _INFO)
-
-
-def pick_device(device: str) -> str:
-    """Turn "auto", "cpu", "cuda" or "cuda:1" into a device that works."""
-    import torch
-
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() and _why_unusable("cuda") is None else "cpu"
-    kind, _, number = str(device).partition(":")
-    if kind not in ("cpu", "cuda") or not (number or "0").isdigit():
-        raise ValueError(f"device={device!r} is not known. Use 'auto', 'cpu' or 'cuda'.")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
-        raise ValueError(
-            f"device={device!r} was asked for, but torch finds no such GPU. Use 'cpu'."
-        )
-    if kind == "cuda" and (cause := _why_unusable(str(device))):
-        raise ValueError(
-            f"device={device!r} was asked for, but this torch cannot run on it ({cause}). Use "
-            "'cpu', or install a build of torch for that card."
-        )
-    return str(device)
-
-
-def _why_unusable(device: str) -> str | None:
-    """Try one small product. torch calls a card available even if it has no kernels for it."""
-    import torch
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            ones = torch.ones(2, 2, device=device)
-            (ones @ ones).sum().item()
-    except RuntimeError as error:
-        return str(error).partition("\n")[0]
-    return None

@@ -1,75 +1,85 @@
-"""The one training loop. Several models train at once, stacked along their first axis."""
+"""The one training loop. Several models train at once, stacked along their first axis.
 
+Each model writes out its gradient: a step is a few small products, and autograd would double it.
+"""
+
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.optim.adamw import adamw
 
+from .device import Array, fetched, library, on
 from .runtime import one_thread, progress
 
+# From the weights, a minibatch's rows and the step: each model's loss, and each weight's slope.
+Gradient = Callable[[list[Array], np.ndarray, int], tuple[Array, Sequence[Array]]]
 
-def uniform(rng: np.random.Generator, bound: float, *shape: int) -> Tensor:
-    """Starting weights between -bound and bound, the same on every device."""
-    return torch.from_numpy((rng.random(shape, dtype=np.float32) * 2 - 1) * np.float32(bound))
+_MOMENTUM, _MEMORY, _EPSILON = 0.9, 0.999, 1e-8  # Adam's usual beta 1, beta 2 and epsilon
+
+
+def uniform(rng: np.random.Generator, bound: float, *shape: int) -> np.ndarray:
+    """Starting weights between -bound and bound."""
+    return (rng.random(shape, dtype=np.float32) * 2 - 1) * np.float32(bound)
 
 
 def train(
-    weights: Sequence[Tensor],
-    loss: Callable[[Tensor, int], Tensor],
-    data: Tensor,
+    start: Sequence[np.ndarray],
+    gradient: Gradient,
+    n_rows: int,
     *,
     steps: int,
     batch_size: int,
-    rate: float | Callable[[int], float],
+    rate: Callable[[int], float],
     rng: np.random.Generator,
     decay: float = 0.0,
-    after_step: Callable[[int], object] | None = None,
+    after_step: Callable[[list[Array], int], object] | None = None,
+    device: str = "cpu",
     label: str | None = None,
-) -> np.ndarray:
-    """Update `weights` in place with AdamW, and return the losses as steps by models.
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The weights that AdamW reaches from `start`, and the losses as steps by models.
 
-    `loss(rows, step)` gives one value for each model. Minibatches run through reshuffled
-    epochs end to end, so the last one is never short.
+    Minibatches run through reshuffled epochs end to end, so the last one is never short.
     """
-    batch_size = min(batch_size, len(data))
-    epochs = math.ceil(steps * batch_size / len(data))
-    order = np.concatenate([rng.permutation(len(data)) for _ in range(epochs)])
-    batches = torch.from_numpy(order[: steps * batch_size]).view(steps, -1).to(data.device)
-    weights = [w.requires_grad_() for w in weights]
-    means, squares = ([torch.zeros_like(w) for w in weights] for _ in range(2))
-    counts = [torch.zeros((), device=w.device) for w in weights]
+    batch_size = min(batch_size, n_rows)
+    epochs = math.ceil(steps * batch_size / n_rows)
+    order = np.concatenate([rng.permutation(n_rows) for _ in range(epochs)])
+    batches = order[: steps * batch_size].reshape(steps, -1)
     history = []
-    with one_thread(), torch.enable_grad():
+    with one_thread():
+        # All weights are views of one vector, so that an update is a few long operations.
+        flat = on(device, np.concatenate([w.ravel() for w in start], dtype=np.float32))
+        ends = itertools.pairwise(np.cumsum([0, *(w.size for w in start)]).tolist())
+        weights = [flat[a:b].reshape(w.shape) for w, (a, b) in zip(start, ends, strict=True)]
+        xp = library(flat)
+        slope, sums, squares = (xp.zeros_like(flat) for _ in range(3))
         for step in progress(range(steps), label):
-            losses = loss(data[batches[step]], step)
-            slopes = torch.autograd.grad(losses.sum(), weights, materialize_grads=True)
-            with torch.no_grad():
-                # The functional form: torch.optim.AdamW spends 1.4 s importing a compiler.
-                adamw(
-                    weights,
-                    [slope.contiguous() for slope in slopes],
-                    means,
-                    squares,
-                    [],
-                    counts,
-                    fused=True,
-                    amsgrad=False,
-                    beta1=0.9,
-                    beta2=0.999,
-                    lr=rate(step) if callable(rate) else rate,
-                    weight_decay=decay,
-                    eps=1e-8,
-                    maximize=False,
-                )
-                if after_step is not None:
-                    after_step(step)
-            history.append(losses.detach())
-    for w in weights:
-        w.requires_grad_(False)
-    return torch.stack(history).cpu().numpy()
+            losses, slopes = gradient(weights, batches[step], step)
+            xp.concatenate([some.reshape(-1) for some in slopes], out=slope)
+            if decay:
+                flat *= 1 - rate(step) * decay
+            flat -= _adam_step(slope, sums, squares, step + 1, rate(step))
+            if after_step is not None:
+                after_step(weights, step)
+            history.append(losses)
+    return [fetched(w).copy() for w in weights], fetched(xp.stack(history))
+
+
+def _adam_step(slope: Array, sums: Array, squares: Array, count: int, rate: float) -> Array:
+    """Adds `slope` to its two decaying sums, and overwrites it with the step to take."""
+    xp = library(slope)
+    sums *= _MOMENTUM
+    sums += slope
+    slope *= slope
+    squares *= _MEMORY
+    squares += slope
+    # Each sum's weights add up to this, so dividing by it gives Adam's unbiased mean.
+    first, second = ((1 - beta**count) / (1 - beta) for beta in (_MOMENTUM, _MEMORY))
+    xp.sqrt(squares, out=slope)
+    slope += _EPSILON * math.sqrt(second)
+    xp.divide(sums, slope, out=slope)
+    slope *= rate * math.sqrt(second) / first
+    return slope
 
 
 def annealed(rate: float, steps: int, share: float) -> Callable[[int], float]:

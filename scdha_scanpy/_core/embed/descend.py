@@ -7,7 +7,6 @@ from itertools import compress
 from typing import TypeVar
 
 import numpy as np
-import torch
 from scipy import sparse
 
 from ..cluster.assign import Mixture
@@ -87,9 +86,7 @@ def _fit_alone(
     )
     model, _ = fit_model(inputs, settings, rng, recipe.device)
     model = replace(model, landmarks=model.landmarks[:_KEPT_LANDMARKS].copy())
-    return _Fitted(
-        genes, depth, model, cells, model.encoder(torch.from_numpy(inputs.data).to(recipe.device))
-    )
+    return _Fitted(genes, depth, model, cells, model.encoder(inputs.data, recipe.device))
 
 
 def embed_alone(

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 from scipy import sparse
 
+from ..compute.device import fetched, on
 from ..compute.pca import principal_axes
 from ..compute.rows import Rows
 from ..expression.cells import Reader
@@ -35,16 +35,17 @@ class Model:
 
     def inputs(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
         """What the ensemble reads, for normalised values of the model's genes."""
-        inputs = torch.from_numpy(values.toarray()).to(device)
+        inputs, centre = values.toarray(), self.centre
         if self.level is not None:
-            inputs /= (inputs @ torch.tensor(self.level, device=device)).clamp_(*_LEVELS)[:, None]
-        inputs -= torch.tensor(self.centre, device=device)
+            inputs /= (inputs @ self.level).clip(*_LEVELS)[:, None]
         if self.basis.size:
-            inputs = inputs @ torch.tensor(self.basis, device=device)
-        return apply_shifts(inputs.cpu().numpy(), batches, self.shifts)
+            inputs = fetched(on(device, inputs) @ on(device, self.basis))
+            centre = centre @ self.basis
+        inputs -= centre
+        return apply_shifts(inputs, batches, self.shifts)
 
     def latents(self, values: sparse.csr_array, batches: np.ndarray, device: str) -> np.ndarray:
-        return self.encoder(torch.from_numpy(self.inputs(values, batches, device)).to(device))
+        return self.encoder(self.inputs(values, batches, device), device)
 
 
 @dataclass(frozen=True)

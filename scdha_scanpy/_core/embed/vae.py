@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-import torch
 from scipy.linalg import helmert
-from torch import Tensor
-from torch.nn.functional import normalize, selu
 
+from ..compute.device import Array, fetched, library, on
 from ..compute.train import annealed, train, uniform
 from .settings import EPOCH_STEPS, Settings
 from .views import fit_views
 
 _HIDDEN = 64
 _PAPER_SAMPLES = 2  # of z, each with a decoder of its own
+_SELU_SLOPE, _SELU_FLOOR = 1.0507009873554805, 1.7580993408473766  # its lambda, and lambda alpha
 _ABSENT = partial(np.empty, 0, np.float32)
 
 
@@ -32,25 +31,132 @@ class Encoder:
     view_weight: np.ndarray = field(default_factory=_ABSENT)
     view_bias: np.ndarray = field(default_factory=_ABSENT)
 
-    def __call__(self, inputs: Tensor) -> np.ndarray:
+    def __call__(self, inputs: np.ndarray, device: str) -> np.ndarray:
         """The members' latents side by side, each centred and of length 1 in every cell."""
-        weights = [torch.tensor(a, device=inputs.device) for a in vars(self).values() if a.size]
-        rows = inputs.expand(len(weights[0]), -1, -1)
+        weights, rows = [on(device, a) for a in vars(self).values() if a.size], on(device, inputs)
         latents, _ = _encode(weights, _seen(rows, *weights[-2:]) if self.view_bias.size else rows)
-        latents = normalize(latents - latents.mean(dim=2, keepdim=True), dim=2)
-        return latents.transpose(0, 1).flatten(1).cpu().numpy()
+        latents -= latents.mean(axis=2, keepdims=True)
+        members, n, size = latents.shape
+        return fetched(_of_length(1, latents).swapaxes(0, 1).reshape(n, members * size))
 
 
-def _seen(rows: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+def _of_length(length: float, rows: Array) -> Array:
+    """Scales them in place."""
+    xp = library(rows)
+    rows *= (length / xp.sqrt(xp.einsum("mij,mij->mi", rows, rows)).clip(1e-12))[..., None]
+    return rows
+
+
+def _affine(rows: Array, weight: Array, bias: Array) -> Array:
+    out = rows @ weight
+    out += bias
+    return out
+
+
+def _seen(rows: Array, weight: Array, bias: Array) -> Array:
     """Each member's view, scaled to a mean square of 1: length follows depth more than type."""
-    return normalize(rows @ weight + bias, dim=2) * math.sqrt(weight.shape[2])
+    return _of_length(math.sqrt(weight.shape[2]), _affine(rows, weight, bias))
 
 
-def _encode(weights: list[Tensor], rows: Tensor) -> tuple[Tensor, Tensor]:
+def _selu(values: Array) -> Array:
+    """In place."""
+    below = values.clip(max=0)
+    values -= below
+    values *= _SELU_SLOPE
+    library(below).exp(below, out=below)
+    below -= 1
+    below *= _SELU_FLOOR
+    values += below
+    return values
+
+
+def _selu_slope(outputs: Array) -> Array:
+    slope = outputs.clip(max=0)
+    slope += _SELU_FLOOR
+    slope -= (outputs > 0) * np.float32(_SELU_FLOOR - _SELU_SLOPE)
+    return slope
+
+
+def _encode(weights: list[Array], rows: Array) -> tuple[Array, Array]:
     """The latent means and the hidden layer, as members by cells by dimensions."""
-    hidden = selu(torch.baddbmm(weights[1], rows, weights[0]))
-    means = torch.baddbmm(weights[3], hidden, weights[2])
-    return means.baddbmm(rows, weights[4]) if len(weights) > 4 else means, hidden
+    hidden = _selu(_affine(rows, *weights[:2]))
+    means = _affine(hidden, *weights[2:4])
+    if len(weights) > 4:
+        means += rows @ weights[4]
+    return means, hidden
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The reconstruction error, plus `kl_weight` times the divergence from the prior."""
+
+    kl_weight: float
+    noise: float  # a latent's SD where its layer gives 0
+    linear: bool  # else the decoder ends in a SELU
+    absolute: bool = False  # the absolute error alone, in place of the squared one and the prior
+
+    def gradient(
+        self, weights: list[Array], rows: Array, wanted: Array, draws: Array
+    ) -> tuple[Array, list[Array]]:
+        """Each member's loss, and the slopes of the encoder's, spread's and decoder's `weights`.
+
+        `draws` are standard normal, as members by samples by cells by dimensions.
+        """
+        xp = library(rows)
+        *encoder, spread, spread_bias, decoder, decoder_bias = weights
+        mean, hidden = _encode(encoder, rows)
+        log_sd = _affine(hidden, spread / 2, spread_bias / 2 + math.log(self.noise))
+        sd = xp.exp(log_sd)
+        jitter = sd[:, None] * draws
+        z = mean[:, None] + jitter
+        out = _affine(z, decoder, decoder_bias)
+        error = (out if self.linear else _selu(out)) - wanted[:, None]
+
+        at_out = (xp.sign(error) if self.absolute else error) * (1 / math.prod(error.shape[1:]))
+        losses = _inner(at_out, error)
+        if not self.absolute:
+            at_out *= 2
+        if not self.linear:
+            at_out *= _selu_slope(out)
+        at_z = at_out @ decoder.mT
+        at_mean, at_log_sd = at_z.sum(axis=1), (at_z * jitter).sum(axis=1)
+        if not self.absolute:
+            weight, excess = self.kl_weight / math.prod(mean.shape[1:]), sd * sd - 1
+            losses += weight * (_inner(mean, mean) / 2 + (excess / 2 - log_sd).sum(axis=(1, 2)))
+            at_mean += weight * mean
+            at_log_sd += weight * excess
+        at_spread = at_log_sd / 2
+        at_hidden = at_mean @ encoder[2].mT
+        at_hidden += at_spread @ spread.mT
+        at_hidden *= _selu_slope(hidden)
+
+        ones = xp.ones_like(hidden[0, :, 0])
+        slopes = [rows.mT @ at_hidden, ones @ at_hidden, hidden.mT @ at_mean, ones @ at_mean]
+        slopes += [rows.mT @ at_mean] if len(encoder) > 4 else []
+        slopes += [hidden.mT @ at_spread, ones @ at_spread, z.mT @ at_out, ones @ at_out]
+        return losses, slopes
+
+
+def _inner(first: Array, second: Array) -> Array:
+    """For each member, the sum of their products."""
+    return (first.reshape(len(first), 1, -1) @ second.reshape(len(first), -1, 1))[:, 0, 0]
+
+
+def _starting_weights(
+    models: int, samples: int, width: int, settings: Settings, rng: np.random.Generator
+) -> list[np.ndarray]:
+    latent, denoise = settings.latent, settings.denoise
+
+    def layer(n_in: int, n_out: int, gain: float, *copies: int) -> list[np.ndarray]:
+        weight = uniform(rng, gain * math.sqrt(3 / n_in), models, *copies, n_in, n_out)
+        return [weight, np.zeros((models, *copies, 1, n_out), np.float32)]
+
+    encoder = layer(width, _HIDDEN, 1 if denoise else 0.5) + layer(_HIDDEN, latent, 1 - denoise)
+    spread, decoder = layer(_HIDDEN, latent, 0.1), layer(latent, width, 0.1, samples)
+    if denoise:  # start at the linear optimum: keep the leading components
+        encoder.append(np.tile(np.eye(width, latent, dtype=np.float32), (models, 1, 1)))
+        decoder[0] = encoder[-1].mT[:, None]
+    return encoder + spread + decoder
 
 
 def fit_ensemble(
@@ -58,69 +164,49 @@ def fit_ensemble(
 ) -> tuple[Encoder, np.ndarray]:
     """Train on the rows of `data`. Returns the encoders and the losses, steps by models."""
     latent, denoise, fixed = settings.latent, settings.denoise, []
-    inputs = targets = _on(device, data)[None]
+    inputs = targets = data[None]
     if denoise:
         views = fit_views(data, rng, device)
         fixed = [views.weight, views.bias]
-        inputs, targets = (
-            _seen(*(_on(device, array) for array in (rows, *fixed)))
-            for rows in (views.cells, views.neighborhoods)
-        )
-    models, width = len(inputs) if denoise else settings.models, inputs.shape[2]
-    samples = 1 if denoise else _PAPER_SAMPLES
-
-    def layer(n_in: int, n_out: int, gain: float, copies: int = 1) -> list[Tensor]:
-        weight = uniform(rng, gain * math.sqrt(3 / n_in), models * copies, n_in, n_out)
-        return [weight.to(device), inputs.new_zeros(models * copies, 1, n_out)]
-
-    encoder = layer(width, _HIDDEN, 1 if denoise else 0.5) + layer(_HIDDEN, latent, 1 - denoise)
-    spread, decoder = layer(_HIDDEN, latent, 0.1), layer(latent, width, 0.1, samples)
-    if denoise:  # start at the linear optimum: keep the leading components
-        encoder.append(torch.eye(width, latent, device=device).repeat(models, 1, 1))
-        decoder[0] = encoder[-1].mT.contiguous()
+        inputs, targets = (_seen(rows, *fixed) for rows in (views.cells, views.neighborhoods))
+    models, samples = (len(inputs), 1) if denoise else (settings.models, _PAPER_SAMPLES)
+    start = _starting_weights(models, samples, inputs.shape[2], settings, rng)
     # The paper's warm-up, on the absolute error alone: a third of the steps before the snapshots.
     warm_up = 0 if denoise else (settings.steps - settings.snapshots * EPOCH_STEPS) // 3
     # Relative to the data's variance: a fixed weight erases the latent of sparse UMI counts.
-    kl_weight = settings.kl_weight * float(inputs.var(dim=1).mean())
+    kl_weight = settings.kl_weight * float(inputs.var(axis=1, ddof=1).mean())
+    n_rows, snapshots = inputs.shape[1], []
+    shape = models, samples, min(settings.batch_size, n_rows), latent
+    # Each step takes another stretch of one long draw: fresh ones would cost a fifth of the time.
+    size = math.prod(shape)
+    draws = rng.standard_normal(8 * size, np.float32)
+    firsts = rng.integers(7 * size, size=settings.steps)
+    inputs, targets, draws = (on(device, array) for array in (inputs, targets, draws))
 
-    def loss(rows: Tensor, step: int) -> Tensor:
-        mu, hidden = _encode(encoder, inputs.index_select(1, rows).expand(models, -1, -1))
-        log_sd = torch.baddbmm(spread[1], hidden, spread[0]) / 2 + math.log(settings.noise)
-        sd = log_sd.exp()
-        noise = rng.standard_normal((models, samples, len(rows), latent), dtype=np.float32)
-        z = torch.addcmul(mu[:, None], sd[:, None], _on(device, noise))
-        out = torch.baddbmm(decoder[1], z.flatten(0, 1), decoder[0])
-        wanted = targets.index_select(1, rows)[:, None]
-        error = (out if denoise else selu(out)).unflatten(0, z.shape[:2]) - wanted
-        if step < warm_up:
-            return error.abs().mean(dim=(1, 2, 3))
-        divergence = ((mu * mu + sd * sd - 1) / 2 - log_sd).mean(dim=(1, 2))
-        return (error * error).mean(dim=(1, 2, 3)) + kl_weight * divergence
+    def gradient(weights: list[Array], rows: np.ndarray, step: int) -> tuple[Array, list[Array]]:
+        loss = Loss(kl_weight, settings.noise, denoise, step < warm_up)
+        noise = draws[firsts[step] : firsts[step] + size].reshape(shape)
+        return loss.gradient(weights, inputs[:, rows], targets[:, rows], noise)
 
-    snapshots = []
-
-    def snapshot(step: int) -> None:
+    def snapshot(weights: list[Array], step: int) -> None:
         epochs_left, within = divmod(settings.steps - 1 - step, EPOCH_STEPS)
         if within == 0 and epochs_left < settings.snapshots:
-            snapshots.append([w.detach().cpu().numpy().copy() for w in encoder])
+            snapshots.append([fetched(w).copy() for w in weights[:-4]])
 
-    losses = train(
-        [*encoder, *spread, *decoder],
-        loss,
-        torch.arange(inputs.shape[1], device=device),
+    _, losses = train(
+        start,
+        gradient,
+        n_rows,
         steps=settings.steps,
         batch_size=settings.batch_size,
         rate=annealed(settings.rate, settings.steps, settings.anneal / 2),
         decay=1e-3,
         rng=rng,
         after_step=snapshot,
+        device=device,
         label="Training the ensemble",
     )
     weights = [np.concatenate(parts) for parts in zip(*snapshots, strict=True)]
     if denoise:  # turn the latent to sum to 0, so that centring each cell takes nothing from it
         weights[2:] = [weight @ helmert(latent + 1).astype(np.float32) for weight in weights[2:]]
     return Encoder(*weights, *fixed), losses
-
-
-def _on(device: str, array: np.ndarray) -> Tensor:
-    return torch.from_numpy(array).to(device)

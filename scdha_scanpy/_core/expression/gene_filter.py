@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy import sparse
-from torch import Tensor
 
+from ..compute.device import Array, library, on
 from ..compute.runtime import parallel, spans
 from ..compute.stacking import slice_rows
 from ..compute.train import annealed, train, uniform
@@ -115,29 +114,41 @@ def _fit(
     (n_cells, n_genes), centred = size, settings.weigh_by_noise
     shape = (settings.filters, units, n_genes)
     bound = (6 / (n_genes + units)) ** 0.5 * (0.1 if centred else 1)
-    encoder = uniform(rng, bound, *shape).clamp_(min=0).to(device)
-    decoder = uniform(rng, bound, *shape).to(device)
-    bias = torch.zeros(settings.filters, 1, n_genes, device=device)
+    start = [uniform(rng, bound, *shape).clip(0), uniform(rng, bound, *shape)]
+    if not centred:
+        start.append(np.zeros((settings.filters, 1, n_genes), np.float32))
 
-    def loss(rows: Tensor, step: int) -> Tensor:
-        values = torch.from_numpy(minibatch(rows.numpy())).to(device)
-        hidden = (encoder.flatten(0, 1) @ values.T).unflatten(0, shape[:2]).mT
-        error = torch.baddbmm(bias - values, hidden, decoder).flatten(1)
-        return torch.linalg.vecdot(error, error) / error.shape[1]
+    def keep_non_negative(weights: list[Array], step: int) -> None:
+        library(weights[0]).clip(weights[0], 0, None, out=weights[0])
 
-    losses = train(
-        [encoder, decoder] if centred else [encoder, decoder, bias],
-        loss,
-        torch.arange(n_cells),
+    weights, losses = train(
+        start,
+        lambda weights, rows, step: filter_gradient(on(device, minibatch(rows)), *weights),
+        n_cells,
         steps=settings.filter_steps,
         batch_size=settings.batch_size,
         rate=annealed(settings.filter_rate, settings.filter_steps, 0.5 * settings.anneal),
-        decay=1e-6,
         rng=rng,
-        after_step=lambda step: encoder.clamp_(min=0),
+        after_step=keep_non_negative,
+        device=device,
         label="Scoring genes",
     )
-    return encoder.cpu().numpy(), losses
+    return weights[0], losses
+
+
+def filter_gradient(
+    values: Array, encoder: Array, decoder: Array, bias: Array | None = None
+) -> tuple[Array, list[Array]]:
+    """Each model's mean squared error, and its slopes."""
+    hidden = values @ encoder.mT
+    error = hidden @ decoder
+    error -= values if bias is None else values - bias
+    flat = error.reshape(len(error), 1, -1)
+    scale = 2 / flat.shape[2]
+    slopes = [(error @ decoder.mT * scale).mT @ values, (hidden * scale).mT @ error]
+    if bias is not None:
+        slopes.append(error.sum(axis=1) * scale)
+    return (flat @ flat.mT)[:, 0, 0] * (scale / 2), slopes
 
 
 def _explained_variance(

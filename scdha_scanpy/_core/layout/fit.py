@@ -5,13 +5,13 @@ docs/layout.md gives the loss and the reason for each departure from the paper.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ..compute.pca import compactor
 from ..neighbors.landmarks import choose_landmarks, extend, interpolate
 from .forces import fit_forces
-from .paper import fit_divergence
 from .spread import spread
 
 _PLACERS = 10
@@ -26,7 +26,13 @@ class Recipe:
     landmarks: tuple[int, int] = (3_000, 25_000)  # at least and at most
 
 
-RECIPES = {"default": Recipe(), "paper": Recipe(fit_divergence, 0.0, (3_000, 3_000))}
+def _fit_as_published(*arguments: Any) -> tuple[np.ndarray, np.ndarray]:
+    from .paper import fit_divergence  # imports torch, for its autograd
+
+    return fit_divergence(*arguments)
+
+
+RECIPES = {"default": Recipe(), "paper": Recipe(_fit_as_published, 0.0, (3_000, 3_000))}
 
 
 def lay_out(

@@ -1,18 +1,13 @@
-"""The default map: a cell's likely neighbours attract it, and a sample of all cells repels it.
-
-The gradient is written out: a step is a few small arrays, which autograd would cost more than.
-"""
+"""The default map: a cell's likely neighbours attract it, and a sample of all cells repels it."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..compute.train import annealed, train
 from ..neighbors.search import nearest
-from .paper import SAME
 
+SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
 _SHARPNESS = 3.5  # multiplies the z-scores in the embedding before the softmax
 _EQUALS, _EQUALS_SHARE = 15, 12  # nearest cells that count alike; at most a twelfth of all cells
 _PROBES = 256  # cells from which the z-scores and the rest of the softmax are estimated
@@ -66,20 +61,27 @@ def fit_forces(
         (edges.ends[turn::_TURNS].copy(), _TURNS * edges.weights[turn::_TURNS].copy())
         for turn in range(_TURNS)
     ]
-    spots, mean_q = torch.tensor(start.T, dtype=torch.float32).contiguous(), np.ones(n, np.float32)
+    mean_q = np.ones(n, np.float32)
 
-    def loss(rows: Tensor, step: int) -> Tensor:
-        places = spots.detach().numpy()
-        pull, spread = _attraction(places, *turns[step % _TURNS])
-        push = _repulsion(places, rows.numpy(), mean_q, _MEMORY * (step > 0))
-        divergence = _TAIL * spread + float(np.log(n * mean_q).mean()) - edges.entropy
-        along = (spots * torch.from_numpy(_ATTRACTION * pull - push)).sum()
-        return (along - along.detach() + divergence)[None]  # that value, with that gradient
+    def gradient(
+        weights: list[np.ndarray], rows: np.ndarray, step: int
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        pull, spread = _attraction(weights[0], *turns[step % _TURNS])
+        push = _repulsion(weights[0], rows, mean_q, _MEMORY * (step > 0))
+        divergence = _TAIL * spread + np.log(n * mean_q).mean(keepdims=True) - edges.entropy
+        return divergence, [_ATTRACTION * pull - push]
 
-    rate = annealed(_RATE, _STEPS, 0.7)
-    options = {"steps": _STEPS, "batch_size": _REPELLERS, "rate": rate, "rng": rng}
-    losses = train([spots], loss, torch.arange(n), label="Laying out", **options)  # type: ignore[arg-type]
-    return spots.numpy().T.copy(), losses[:, 0]
+    (spots,), losses = train(
+        [start.T],
+        gradient,
+        n,
+        steps=_STEPS,
+        batch_size=_REPELLERS,
+        rate=annealed(_RATE, _STEPS, 0.7),
+        rng=rng,
+        label="Laying out",
+    )
+    return spots.T.copy(), losses[:, 0]
 
 
 def _attraction(

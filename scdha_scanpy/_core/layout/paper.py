@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..compute.runtime import spans
+from ..compute.device import Array, fetched
+from ..compute.runtime import one_thread, spans
 from ..compute.train import annealed, train
+from .forces import SAME
 
-SAME = 1e-5  # added to squared distances, whose mean is 2, so that duplicates have a logarithm
 _STEPS, _RATE, _BATCH = 400, 0.5, 64
 
 
@@ -27,28 +28,31 @@ def targets(points: Tensor) -> Tensor:
     return found
 
 
+@one_thread()  # again, for a torch that has only just been loaded
 def fit_divergence(
     points: np.ndarray, start: np.ndarray, rng: np.random.Generator, device: str = "cpu"
 ) -> tuple[np.ndarray, np.ndarray]:
     """The map, and KL(P||Q) at each step: a minibatch of rows against all columns."""
     target = targets(torch.from_numpy(points).to(device))
     entropy = torch.special.entr(target).sum(dim=1)
-    spots = torch.tensor(start, dtype=torch.float32, device=device)
 
-    def loss(rows: Tensor, step: int) -> Tensor:
-        x, y = spots.T.contiguous()
+    @torch.enable_grad()
+    def gradient(weights: list[Array], batch: np.ndarray, step: int) -> tuple[Array, list[Array]]:
+        spots = torch.tensor(weights[0], device=device, requires_grad=True)
+        rows, (x, y) = torch.tensor(batch, device=device), spots.T.contiguous()
         scores = _scores((x[rows, None] - x).square() + (y[rows, None] - y).square() + 1, rows)
         cross_entropy = scores.logsumexp(dim=1) - (target[rows] * scores).sum(dim=1)
-        return (cross_entropy - entropy[rows]).mean()[None]
+        loss = (cross_entropy - entropy[rows]).mean()
+        return fetched(loss.detach()[None]), [fetched(*torch.autograd.grad(loss, spots))]
 
-    losses = train(
-        [spots],
-        loss,
-        torch.arange(len(points), device=device),
+    (spots,), losses = train(
+        [start],
+        gradient,
+        len(points),
         steps=_STEPS,
         batch_size=_BATCH,
         rate=annealed(_RATE, _STEPS, 0.7),
         rng=rng,
         label="Laying out",
     )
-    return spots.cpu().numpy(), losses[:, 0]
+    return spots, losses[:, 0]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..compute.device import fetched, on
 from ..compute.runtime import parallel, progress, spans
 
 Found = tuple[np.ndarray, np.ndarray]
@@ -24,21 +25,18 @@ def exact_search(
     targets[n:, width] = _FAR
     asked = points if queries is None else queries
     found = np.empty((len(asked), k), np.int32), np.empty((len(asked), k), np.float32)
-    if device != "cpu":
-        import torch
-
-        targets = torch.from_numpy(targets).to(device)  # type: ignore[assignment]
+    held = on(device, targets)
 
     def search(rows: slice) -> None:
         block = np.ones((rows.stop - rows.start, width + 1), np.float32)
         lengths = np.square(np.subtract(asked[rows], centre, out=block[:, :width])).sum(axis=1)
-        scores = (block if device == "cpu" else torch.from_numpy(block).to(device)) @ targets.T
+        scores = on(device, block) @ held.T
         if queries is None:
             scores[np.arange(len(block)), np.arange(rows.start, rows.stop)] = np.inf
         if isinstance(scores, np.ndarray):
             best, index = _smallest(scores, k)
         else:
-            best, index = (part.cpu().numpy() for part in scores.topk(k, largest=False))
+            best, index = map(fetched, scores.topk(k, largest=False))
         found[0][rows], found[1][rows] = index, np.sqrt((best + lengths[:, None]).clip(0))
 
     if device == "cpu":

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from ..compute.runtime import one_thread
+from ..compute.train import annealed, train, uniform
 from .rows import unit_range
 
 MODEL_FORMAT = 1  # of an `Autoencoder` as it is stored
@@ -75,11 +76,6 @@ def fit_shallow(
     rows: np.ndarray, n_comps: int, schedule: Schedule, seed: int
 ) -> tuple[Autoencoder, Training]:
     """Train all starts at once with Adam on cross-entropy, and keep the best."""
-    import torch
-    from torch.nn.functional import binary_cross_entropy_with_logits
-
-    from ..compute.train import annealed, train, uniform
-
     n, width = rows.shape
     if n_comps >= width:
         raise ValueError(f"`n_comps` must be below the number of variables, {width}. Lower it.")
@@ -92,43 +88,50 @@ def fit_shallow(
         level = logit(centre.clip(1e-3, 1 - 1e-3))
         # Adam moves every weight at one pace, so wide input would saturate tanh within steps.
         gain = min(1.0, 3 / max(float(np.abs(scaled - centre).sum(axis=1).mean()), 1e-6))
-    shift = torch.from_numpy(centre)
-    weights = [
+    start = [
         uniform(rng, 0.05, starts, width, n_comps),
-        torch.zeros(starts, 1, n_comps),
+        np.zeros((starts, 1, n_comps), np.float32),
         uniform(rng, 0.05, starts, n_comps, width),
-        torch.from_numpy(level).repeat(starts, 1, 1),
+        np.tile(level, (starts, 1, 1)),
     ]
 
-    def encode(batch: torch.Tensor) -> torch.Tensor:
-        inputs = (batch - shift).expand(starts, -1, -1)
-        return torch.baddbmm(weights[1], inputs, weights[0], alpha=gain).tanh()
-
-    def loss(batch: torch.Tensor, step: int = 0) -> torch.Tensor:
-        logits = torch.baddbmm(weights[3], encode(batch), weights[2])
-        errors = binary_cross_entropy_with_logits(logits, batch.expand_as(logits), reduction="none")
-        return errors.mean(dim=(1, 2))
+    def gradient(
+        weights: list[np.ndarray], batch: np.ndarray, step: int = 0
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
+        return shallow_gradient(weights, (scaled[batch] - centre) * gain, scaled[batch])
 
     per_epoch = math.ceil(n / schedule.batch_size)
     steps = schedule.steps if schedule.epochs is None else schedule.epochs * per_epoch
-
-    data = torch.from_numpy(scaled)
-    losses = train(
-        weights,
-        loss,
-        data,
+    weights, losses = train(
+        start,
+        gradient,
+        n,
         steps=steps,
         batch_size=schedule.batch_size,
         rate=annealed(schedule.learning_rate, steps, schedule.accelerated / 3),
         rng=rng,
         label="Training the autoencoder",
     )
-    with one_thread():  # again, for a torch that this call has only just loaded
-        judged = data[rng.permutation(n)[: max(schedule.batch_size, _JUDGED_VALUES // width)]]
-        final_loss = loss(judged).numpy()
-        live = np.array([live_units(codes) for codes in encode(judged).numpy()])
-        best = best_start(final_loss, live)
-        encoder, encoder_bias, decoder, decoder_bias = (w[best].numpy().copy() for w in weights)
-        encoder *= gain
-        model = Autoencoder(encoder, encoder_bias[0] - centre @ encoder, decoder, decoder_bias[0])
-    return model, Training(losses, final_loss, live, best)
+    judged = rng.permutation(n)[: max(schedule.batch_size, _JUDGED_VALUES // width)]
+    final_loss = gradient(weights, judged)[0]
+    models = [
+        Autoencoder(gain * encoder, bias[0] - gain * centre @ encoder, decoder, level[0])
+        for encoder, bias, decoder, level in zip(*weights, strict=True)
+    ]
+    live = np.array([live_units(model.encode(scaled[judged])) for model in models])
+    best = best_start(final_loss, live)
+    return models[best], Training(losses, final_loss, live, best)
+
+
+def shallow_gradient(
+    weights: list[np.ndarray], inputs: np.ndarray, targets: np.ndarray
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each start's mean cross-entropy, and its slopes."""
+    encoder, encoder_bias, decoder, decoder_bias = weights
+    codes = np.tanh(inputs @ encoder + encoder_bias)
+    logits = codes @ decoder + decoder_bias
+    softplus = logits.clip(0) + np.log(1 + np.exp(-np.abs(logits)))
+    outer = (np.exp(logits - softplus) - targets) / targets.size
+    inner = outer @ decoder.mT * (1 - codes * codes)
+    slopes = [inputs.T @ inner, inner.sum(axis=1), codes.mT @ outer, outer.sum(axis=1)]
+    return (softplus - logits * targets).mean(axis=(1, 2)), slopes

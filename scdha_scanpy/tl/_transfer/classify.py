@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from ..._core.compute.device import pick_device
 from ..._core.compute.memory import require_memory
-from ..._core.compute.runtime import one_thread, pick_device
+from ..._core.compute.runtime import one_thread
 from ..._core.neighbors.graph import group_means
 from ..._input.batches import BatchKey
 from ..._input.fields import Seed, as_seed, one_of, read_column

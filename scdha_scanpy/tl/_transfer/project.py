@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from ..._core.compute.runtime import one_thread, pick_device
+from ..._core.compute.device import pick_device
+from ..._core.compute.runtime import one_thread
 from ..._input.batches import BatchKey
 from ..._input.fields import Seed, as_seed
 from ..._input.source import refuse_flat
