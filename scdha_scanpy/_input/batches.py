@@ -80,7 +80,7 @@ def likely_batches(adata: AnnData, index: np.ndarray, sample: sparse.csr_array) 
     counts = {}
     if groupings:
         block = slice_rows(sample, slice(0, len(rows)))
-        seen = np.bincount(block.indices, minlength=block.shape[1])
+        seen = np.bincount(block.indices[: block.nnz // 4], minlength=block.shape[1])
         block = take_columns(block, np.flatnonzero(seen >= np.sort(seen)[-_LOOK_GENES:][0]))
     for key, codes in groupings.values():
         sizes, detected = _tally(codes, codes.max() + 1, block, slice(None))

@@ -1,6 +1,7 @@
 """The names of a matrix's columns, and which of them are not genes."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -36,14 +37,31 @@ def gene_names(var: Any) -> np.ndarray:
     return np.asarray(names, dtype=object)
 
 
+def name_ranks(names: np.ndarray) -> np.ndarray:
+    """Each name's place in alphabetical order. Equal names share one."""
+    return _ranks(tuple(names.tolist()))
+
+
+@lru_cache(maxsize=2)  # each tool of an analysis opens the same genes
+def _ranks(names: tuple[str, ...]) -> np.ndarray:
+    ranks = np.unique(np.array(names, dtype=str), return_inverse=True)[1]
+    ranks.flags.writeable = False
+    return ranks
+
+
+@lru_cache(maxsize=2)
+def _odd_names(lines: str) -> tuple[str, ...]:
+    """One search of all names is several times faster than a search of each."""
+    return tuple(match[1] for match in _OTHER_NAME.finditer(lines))
+
+
 def other_features(var: Any) -> pd.Series:
     """What each column that is not a gene is, by position: as declared, or else by its name.
 
     A matrix that holds no genes was passed for what it does hold, so nothing of it is listed.
     """
     names = gene_names(var)
-    # One search of all names is several times faster than a search of each.
-    odd = [match[1] for match in _OTHER_NAME.finditer("\n".join(["", *names, ""]))]
+    odd = _odd_names("\n".join(["", *names.tolist(), ""]))
     found = {
         int(at): next(kind for kind, form in _OTHER_NAMES.items() if re.fullmatch(form, names[at]))
         for at in (np.flatnonzero(pd.Index(names).isin(odd)) if odd else ())

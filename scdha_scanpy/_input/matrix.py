@@ -19,8 +19,8 @@ from .hdf5 import StoredRows
 
 Result = TypeVar("Result")
 
-BLOCK_CELLS = 1024
-BLOCK_VALUES = 2**25  # a block has fewer cells when the matrix is wider than 32,768
+BLOCK_CELLS = 512
+BLOCK_VALUES = 2**25  # a block has fewer cells when the matrix is wider than 65,536
 
 
 class Matrix:
@@ -109,11 +109,11 @@ class Matrix:
             lambda some: _repaired(
                 _take_rows(self._data, wanted[some]), wanted[some], self._repair
             ),
-            spans(len(wanted), self._height // 2),
+            spans(len(wanted), self._height),
             "Sampling cells",
         )
         taken = stack_rows(blocks, len(wanted))
-        return taken if self.in_memory else taken[places]
+        return taken if np.array_equal(wanted, index) else taken[places]
 
     def _map_chunks(
         self,
@@ -235,7 +235,7 @@ class _RowFiles:
     Reading rows from it directly would read all of it again for every block.
     """
 
-    height = 8 * BLOCK_CELLS
+    height = 16 * BLOCK_CELLS
 
     def __init__(self, data: Any) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="scdha")

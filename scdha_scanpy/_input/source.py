@@ -26,7 +26,7 @@ from .._core.expression.units import (
     negative_cause,
 )
 from .batches import Batches, BatchKey, find_lacking, likely_batches, read_batches
-from .features import gene_names, other_features
+from .features import gene_names, name_ranks, other_features
 from .fields import Mask, masked_columns, one_of, read_layer, read_uns
 from .matrix import Matrix
 
@@ -151,12 +151,19 @@ def open_source(
     params.update({name: value for name, value in found.items() if value})
     for note in () if quiet else reading.notes:
         notice(f"{matrix.name}: {note}")
-    columns = np.lexsort((-column_sums(sample), gene_names(var).astype(str)))
+    columns = _in_order(gene_names(var), sample)
     if repair.left_out is not None:
         columns = columns[~repair.left_out[columns]]
     matrix = matrix.repaired(repair)
     cells = Cells(matrix, Reader(scaling, columns), batches.codes, index, sample)
     return Source(matrix, cells, var, params, repair(probe, probed), batches)
+
+
+def _in_order(names: np.ndarray, sample: sparse.csr_array) -> np.ndarray:
+    """The columns by name, and by expression where names repeat: not as they were stored."""
+    ranks = name_ranks(names)
+    repeats = ranks.max() + 1 < len(ranks)
+    return np.lexsort((-column_sums(sample), ranks)) if repeats else np.argsort(ranks)
 
 
 def _keep_genes(reading: _Reading, asked: list[str]) -> None:

@@ -52,8 +52,7 @@ def read_obsm(adata: AnnData, key: str, tool: str, owner: str = "adata") -> np.n
             f"{owner}.obsm[{key!r}] must hold finite numbers for every cell, and it does not. "
             f"Compute it again on all these cells (`{tool}`)."
         )
-    # torch takes neither negative strides, as in Scanpy's dense PCA, nor read-only memory.
-    return np.require(points, np.float32, ["C", "W", "A", "E"])
+    return np.ascontiguousarray(points, np.float32)
 
 
 def read_embedding(adata: AnnData, use_rep: str, owner: str = "adata") -> Embedding:

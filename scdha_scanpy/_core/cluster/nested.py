@@ -82,7 +82,13 @@ def grow_each(
         own, order = block.take(points), block.order(points)
         return grow.grow_hierarchy(own, n_members, order, seed, device, block.context)
 
-    return list(parallel(one, blocks, "Growing trees"))
+    # A block with most of the cells gets all cores to itself, or the others would wait for it.
+    alone = {i: one(block) for i, block in enumerate(blocks) if 2 * len(block.rows) > len(points)}
+    rest = [block for i, block in enumerate(blocks) if i not in alone]
+    grown = list(parallel(one, rest, "Growing trees"))
+    for place, hierarchy in alone.items():
+        grown.insert(place, hierarchy)
+    return grown
 
 
 def strengths(grown: Sequence[grow.Hierarchy]) -> np.ndarray:

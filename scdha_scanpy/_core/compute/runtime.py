@@ -12,7 +12,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cache, lru_cache
+from contextvars import ContextVar
+from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
@@ -30,6 +31,7 @@ MAX_WORKERS = 16  # each holds one block; beyond this, memory bandwidth is the l
 _WARNINGS, _INFO = 1, 2  # levels of sc.settings.verbosity
 
 _WORKER = "scdha"  # starts the name of our threads
+_task = ContextVar("task", default=False)  # whether this thread is within a task
 
 _options = SimpleNamespace(threads=None, messages=True, bars=True)
 # What is global to the process is set by the first of overlapping calls and undone by the last.
@@ -129,36 +131,64 @@ def parallel(
 ) -> Iterator[Result]:
     """Yield `work(item)` in order. Few items are in flight, so Ctrl-C acts at once.
 
+    The calling thread is one of the workers: waking it for each result would idle a core.
     Limits are held for each item, never across a `yield`: an interrupted consumer may keep this
     generator alive for good, in its traceback.
     """
-    limited, workers = one_thread()(work), min(n_workers(), len(items))
-    if workers <= 1 or threading.current_thread().name.startswith(_WORKER):
-        yield from map(limited, progress(items, label))
+    workers = min(n_workers(), len(items))
+    if workers <= 1 or _task.get():
+        yield from map(one_thread()(work), progress(items, label))
         return
-    pool = ThreadPoolExecutor(workers, _WORKER)
-    pending: deque[Future[Result]] = deque()
+    pool, task = ThreadPoolExecutor(workers - 1, _WORKER), partial(_run_task, work)
+    pending: deque[tuple[Future[Result], Item]] = deque()
+
+    def oldest() -> Result:
+        for place in range(len(pending)):
+            future, item = pending[place]
+            if not pending[0][0].done() and future.cancel():  # no other thread has started it
+                pending[place] = _done_here(task, item), item
+        return pending.popleft()[0].result()
+
     try:
         for item in progress(items, label):
-            pending.append(pool.submit(limited, item))
-            if len(pending) > workers:
-                yield pending.popleft().result()
+            pending.append((pool.submit(task, item), item))
+            if len(pending) >= 2 * workers:
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _run_task(work: Callable[..., Result], *arguments: Any) -> Result:
+    """A task has one core, so what it asks of `parallel` is done in turn."""
+    token = _task.set(True)
+    try:
+        with one_thread():
+            return work(*arguments)
+    finally:
+        _task.reset(token)
+
+
+def _done_here(task: Callable[[Item], Result], item: Item) -> "Future[Result]":
+    """An error is kept for its turn, so that the first item's is the one raised."""
+    future: Future[Result] = Future()
+    try:
+        future.set_result(task(item))
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 @contextmanager
 def meanwhile(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
     """Do `work` on a spare core, while the body runs. Yields a function that gives its result."""
-    limited = one_thread()(work)
-    if n_workers() == 1:
-        result = limited()
+    if n_workers() == 1 or _task.get():
+        result = _run_task(work)
         yield lambda: result
         return
     with ThreadPoolExecutor(1, _WORKER) as pool:
-        yield pool.submit(limited).result
+        yield pool.submit(_run_task, work).result
 
 
 def spans(n: int, size: int) -> list[slice]:

@@ -14,6 +14,7 @@ from ..cluster.hierarchy import Leaves, Rule, Tree, build_tree
 from ..cluster.marked import SWITCH
 from ..cluster.network import LANDMARKS, connect
 from ..compute.pca import principal_axes
+from ..compute.runtime import parallel
 from ..expression.cells import Cells
 from ..expression.gene_stats import (
     MEAN_FLOOR,
@@ -97,20 +98,22 @@ def find_parts(
     def candidate(group: np.ndarray, certain: bool) -> Candidate:
         return Candidate(group, latents[group[homes]].mean(axis=0), certain)
 
-    found, taken = [candidate(group, True) for group in tissues], tissues.any(axis=0)
-    for group in tight[tight @ totals >= FEWEST_CELLS]:
-        if (group & taken).any():
-            continue
-        rows, taken = np.flatnonzero(group[homes]), taken | group
+    def examined(group: np.ndarray) -> list[Candidate]:
+        rows = np.flatnonzero(group[homes])
         if len(rows) < min(_GLANCE_CELLS, group @ totals / 2):
-            found.append(candidate(group, False))
-            continue
+            return [candidate(group, False)]
         # A model with any room for a group's types shows their gaps, which is quicker to check.
         blind = full or scatter.spread(group[None])[0] < _POINT
         gaps = blind or _islands_among(latents[rows[:_GLANCE_CELLS]], seed, device).any()
-        if gaps and holds_types(cells, rows, seed, device):
-            found.append(candidate(group, True))
-    return router, found
+        return [candidate(group, True)] if gaps and holds_types(cells, rows, seed, device) else []
+
+    free, taken = [], tissues.any(axis=0)
+    for group in tight[tight @ totals >= FEWEST_CELLS]:
+        if not (group & taken).any():
+            free.append(group)
+            taken = taken | group
+    found = [candidate(group, True) for group in tissues]
+    return router, found + [one for some in parallel(examined, free) for one in some]
 
 
 def _crowded_tissues(

@@ -30,7 +30,7 @@ _LEVELS = 3  # each costs a pass over the matrix; 30 parts to a level would make
 _POOL = 4_000  # cells on which a part's model is fitted
 _KEPT_LANDMARKS = 1_000  # of a part's model, onto which new batches are moved
 _DEPTH_CELLS = 500
-_TALLEST = 6  # times the usual block: each part in a block costs as much as a hundred of its cells
+_TALLEST = 12  # times the usual block: each part in a block costs as much as a hundred of its cells
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ The embedding's distances are relative to all of its cells, and cannot tell. The
 import numpy as np
 
 from ..cluster.hierarchy import Leaves, Rule, build_tree
+from ..compute.runtime import parallel, spans
 from ..compute.stacking import slice_rows
 from ..expression.cells import Cells
-from ..expression.gene_stats import GroupStats, add_up, block_sums, top_genes
+from ..expression.gene_stats import GroupStats, Sums, add_up, block_sums, top_genes
 from ..neighbors.graph import indicator, unit_rows
 
+_BLOCK = 512
 _COMMON_GENES = 2_500  # that are compared at all
 _SHARED_GENES = 300  # of those, the ones that both groups detect most often; at most an eighth
 _DEPTH = 2_000  # molecules of those genes, to which a profile is scaled before its log
@@ -21,9 +23,14 @@ _FOREIGN = 0.33  # myeloid and lymphoid blood cells reach 0.31
 
 def island_profiles(cells: Cells, islands: np.ndarray, count: int) -> GroupStats:
     """Each island's molecules of the commonest genes. `islands` labels the sample's first rows."""
-    block = slice_rows(cells.sample, slice(0, len(islands)))
-    block.data = cells.read.scaling.linear(block.data)
-    stats, columns = add_up([block_sums(block, islands, count)]), cells.read.columns
+
+    def molecules(rows: slice) -> Sums:
+        block = slice_rows(cells.sample, rows)
+        block.data = cells.read.scaling.linear(block.data)
+        return block_sums(block, islands[rows], count)
+
+    stats = add_up(parallel(molecules, spans(len(islands), _BLOCK)))
+    columns = cells.read.columns
     return stats.genes(columns[top_genes(stats.detected.sum(axis=0)[columns], _COMMON_GENES)])
 
 

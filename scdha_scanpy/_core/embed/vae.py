@@ -177,16 +177,12 @@ def fit_ensemble(
     kl_weight = settings.kl_weight * float(inputs.var(axis=1, ddof=1).mean())
     n_rows, snapshots = inputs.shape[1], []
     shape = models, samples, min(settings.batch_size, n_rows), latent
-    # Each step takes another stretch of one long draw: fresh ones would cost a fifth of the time.
-    size = math.prod(shape)
-    draws = rng.standard_normal(8 * size, np.float32)
-    firsts = rng.integers(7 * size, size=settings.steps)
-    inputs, targets, draws = (on(device, array) for array in (inputs, targets, draws))
+    inputs, targets = on(device, inputs), on(device, targets)
 
     def gradient(weights: list[Array], rows: np.ndarray, step: int) -> tuple[Array, list[Array]]:
         loss = Loss(kl_weight, settings.noise, denoise, step < warm_up)
-        noise = draws[firsts[step] : firsts[step] + size].reshape(shape)
-        return loss.gradient(weights, inputs[:, rows], targets[:, rows], noise)
+        draws = on(device, rng.standard_normal(shape, np.float32))
+        return loss.gradient(weights, inputs[:, rows], targets[:, rows], draws)
 
     def snapshot(weights: list[Array], step: int) -> None:
         epochs_left, within = divmod(settings.steps - 1 - step, EPOCH_STEPS)

@@ -17,6 +17,7 @@ from .normalize import Scaling, normalize
 
 MEAN_FLOOR = 0.01  # keeps a gene seen in a handful of cells from looking highly variable
 _TREND_GENES = 101
+_GROUPS_PER_BLOCK, _TALLEST = 24, 4  # with more groups, a block's tables outgrow its values
 _ENTRY_BYTES = 32  # for one gene in one group: three sums, and the tables derived from them
 
 
@@ -64,7 +65,10 @@ class GroupStats:
 
     def genes(self, columns: np.ndarray | slice) -> GroupStats:
         tables = self.detected, self.sums, self.squares
-        return GroupStats(self.sizes, *(table[:, columns] for table in tables))
+        if isinstance(columns, slice):
+            return GroupStats(self.sizes, *(table[:, columns] for table in tables))
+        # Indexing would leave each group's values far apart in memory.
+        return GroupStats(self.sizes, *(table.take(columns, axis=1) for table in tables))
 
 
 @dataclass(frozen=True)
@@ -114,7 +118,8 @@ def add_up(blocks: Iterable[Sums]) -> GroupStats:
             if block.places is not None:
                 np.add.at(total.reshape(-1), block.places, table)
             else:
-                total[block.sizes > 0] += table
+                for group, row in zip(np.flatnonzero(block.sizes), table, strict=True):
+                    total[group] += row
     return GroupStats(sizes, *totals)
 
 
@@ -132,6 +137,7 @@ def group_stats(
         "Use fewer groups, or fewer genes.",
     )
     work = partial(_read_and_sum, read, groups.astype(np.int32), n_groups)
+    matrix = matrix.taller(min(1 + n_groups // _GROUPS_PER_BLOCK, _TALLEST))
     return add_up(sums for _, sums in matrix.map(work, label))
 
 

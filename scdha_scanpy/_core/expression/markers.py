@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..compute.runtime import parallel
+from ..compute.runtime import parallel, spans
 from .gene_stats import GroupStats
 
 # In squared natural logs: about the variance of a gene with one count in a quarter of the cells.
@@ -15,6 +15,7 @@ _BORROWED_CELLS = 2
 _RIVALS = 8  # groups of each kind that a group is compared with
 _CANDIDATES, _PARTING = 50, 10  # likeness is judged on the 10 best of a group's top 50 genes
 _PROMISING = 400  # genes of each of two kinds that are scored when there are many groups
+_TASK_SCORES = 10_000  # threads only get in each other's way on fewer
 _LEAST_EFFECT = 0.1  # in SDs; groups closer than this are equally alike
 _SCANPY_OFFSET = 1e-9  # what Scanpy adds to both sides of a fold change
 
@@ -95,7 +96,7 @@ def marker_scores(
     """
     moments, every = Moments.of(stats), np.arange(stats.sums.shape[1])
     by_level = np.argsort(-moments.mean, axis=0, kind="stable")
-    highest = by_level[: _RIVALS + 1]
+    highest = by_level[: _RIVALS + 1].copy()
     expressing, typical = moments[highest, every], moments[by_level[len(by_level) // 2], every]
     scores = np.full_like(moments.mean, np.nan)
     closest = np.zeros(moments.mean.shape, np.int32)
@@ -116,13 +117,15 @@ def marker_scores(
         first = top_columns(_soft_minimum(against_high, np.float32(1))[None], _CANDIDATES)[0]
         weights = _likeness(moments, group, columns[first])
         alike = np.argsort(-weights, kind="stable")[: min(_RIVALS, len(scores) - 1)]
-        against_high[np.isin(np.arange(len(scores)), alike)[high]] = np.inf  # no rival counts twice
+        against_high[np.isin(np.arange(len(scores)), alike).take(high)] = np.inf  # counted once
         effects = np.vstack([contrast(own, moments[alike][:, genes]), against_high])
-        rivals = np.vstack([alike[:, None].repeat(len(columns), axis=1), high])
-        scores[group, genes] = _soft_minimum(effects, (weights / weights[alike].sum())[rivals])
-        closest[group, genes] = rivals[effects.argmin(axis=0), np.arange(len(columns))]
+        weights /= weights[alike].sum()
+        rivals = np.vstack([alike[:, None].repeat(len(columns), axis=1), high], dtype=np.int32)
+        scores[group, genes] = _soft_minimum(effects, weights.take(rivals))
+        closest[group, genes] = (rivals * (effects == effects.min(axis=0))).max(axis=0)
 
-    list(parallel(score, range(len(scores))))
+    tasks = spans(len(scores), _TASK_SCORES // max(1, len(every)))
+    list(parallel(lambda some: [*map(score, range(len(scores))[some])], tasks))
     return scores, closest
 
 

@@ -49,8 +49,13 @@ def take_columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.cs
     places[genes] = np.arange(len(genes))
     if len(genes) == block.shape[1]:
         return csr(block.data.copy(), places.take(block.indices), block.indptr.copy(), len(genes))
-    kept = np.flatnonzero((places >= 0).take(block.indices))
-    columns, ends = places.take(block.indices.take(kept)), np.searchsorted(kept, block.indptr)
+    # Padded with true values: under a tenth of those, `flatnonzero` branches on every one too.
+    wanted = np.ones(block.nnz + block.nnz // 8, bool)
+    (places >= 0).take(block.indices, out=wanted[: block.nnz], mode="wrap")
+    kept = np.flatnonzero(wanted)
+    ends = np.searchsorted(kept, block.indptr)
+    kept = kept[: ends[-1]]
+    columns = places.take(block.indices.take(kept))
     return csr(block.data.take(kept), columns, ends, len(genes))
 
 

@@ -36,7 +36,8 @@ def unusual_cells(cells: Cells, size: int) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # a region may be left empty
         centres, _ = kmeans2(unit_rows(data @ axes), _REGIONS, iter=1, minit="++", seed=0)
     regions = unit_rows(centres).T
-    work = partial(_misfit, cells.read, genes, mean, scale, axes, variances + 1e-12, regions)
+    directions = np.column_stack([axes, mean * scale])
+    work = partial(_misfit, cells.read, genes, scale, directions, variances + 1e-12, regions)
     found = cells.matrix.stack(work, "Looking for rare cells")
     region, detected = found[:, 2:].T
     edges = np.quantile(detected, np.arange(1, _DEPTH_BINS) / _DEPTH_BINS)
@@ -53,21 +54,21 @@ def unusual_cells(cells: Cells, size: int) -> np.ndarray:
 def _misfit(
     read: Reader,
     genes: np.ndarray,
-    mean: np.ndarray,
     scale: np.ndarray,
-    axes: np.ndarray,
+    directions: np.ndarray,
     variances: np.ndarray,
     regions: np.ndarray,
     block: sparse.csr_array,
     rows: slice,
 ) -> np.ndarray:
-    values = read(block, genes)[0].toarray()
-    values *= scale
-    size = np.einsum("ij,ij->i", values, values) + 1e-9
-    values -= mean * scale
-    scores = values @ axes
+    """`directions` has the axes and then the centre, so that the values can stay sparse."""
+    values, centre = read(block, genes)[0], directions[:, -1]
+    values.data *= scale.take(values.indices)
+    columns = values.tocsc()  # so that the sums do not follow the stored order of the genes
+    size, products = columns.power(2) @ np.ones_like(scale) + 1e-9, columns @ directions
+    scores = products[:, :-1] - centre @ directions[:, :-1]
     along, region = np.square(scores), (scores @ regions).argmax(axis=1)
-    left = np.einsum("ij,ij->i", values, values) - along.sum(axis=1)
+    left = size - 2 * products[:, -1] + centre @ centre - along.sum(axis=1)
     return np.column_stack(
         [left / size, along @ (1 / variances) / size, region, np.diff(block.indptr)]
     )

@@ -15,8 +15,8 @@ _FAR_EDGES = 15  # drawn from that rest
 _TAIL = 0.75  # Q falls as this power of 1 + d²
 _ATTRACTION = 2.0  # 1 is the plain KL divergence; more draws each type together
 _STEPS, _RATE = 110, 0.8
-_TURNS = 2  # each step takes half of the edges
-_REPELLERS = 48  # cells in one step
+_TURNS = 3  # each step takes a third of the edges
+_REPELLERS = 32  # cells in one step
 _MEMORY = 0.7  # of the running mean of each cell's sum of Q
 
 

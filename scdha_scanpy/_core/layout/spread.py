@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-_SEARCHES, _ROUNDS, _PUSHERS = 10, 3, 10  # the pushers are found again after a few rounds
+_SEARCHES, _ROUNDS, _PUSHERS = 5, 6, 10  # the pushers are found again after a few rounds
 _STEP = 0.35  # of an overlap, by which a cell gives way in one round
 _PROBES = 300  # cells from which the size of a cell's own group is estimated
 _SURROUNDINGS = 0.1  # of the map's width: the cells this near count as a cell's own group
@@ -27,10 +27,8 @@ def spread(spots: np.ndarray, fill: float) -> np.ndarray:
     radius = width * (np.sqrt(fill / (np.pi * count)) * extra).clip(max=_LARGEST_RADIUS)
     radius, places = radius.astype(np.float32), np.array(spots.T, np.float32, order="C")
     for _ in range(_SEARCHES):
-        index = KDTree(places.T, 32, balanced_tree=False).query(places.T, min(count, _PUSHERS + 1))[
-            1
-        ]
-        index = np.ascontiguousarray(index[:, 1:].T)
+        tree = KDTree(places.T, 32, balanced_tree=False)
+        index = np.ascontiguousarray(tree.query(places.T, min(count, _PUSHERS + 1))[1][:, 1:].T)
         room = radius + radius[index]
         for _ in range(_ROUNDS):
             gaps = places[:, None] - places.take(index, axis=1)

@@ -43,11 +43,14 @@ def neighbor_matrix(index: np.ndarray, values: np.ndarray) -> sparse.csr_array:
 
 def shared_neighbors(index: np.ndarray) -> sparse.csr_array:
     """Join neighbours, weighted by the Jaccard overlap of their neighbourhoods."""
-    index = np.column_stack([np.arange(len(index), dtype=index.dtype), index])
-    near = neighbor_matrix(index, np.ones(index.shape, np.float32))
-    shared = sparse.triu((near @ near.T).multiply((near + near.T) > 0), 1, format="csr")
-    shared.data /= 2 * index.shape[1] - shared.data
-    return shared + shared.T
+    n, k = index.shape
+    own = np.vstack([np.arange(n, dtype=index.dtype), index.T])  # each cell, then its neighbours
+    theirs, shared = own.take(index.T, axis=1), np.zeros((k, n), np.uint8)
+    for member in own:
+        shared += (theirs == member).sum(axis=0, dtype=np.uint8)
+    directed = neighbor_matrix(index, shared.T / (np.float32(2 * (k + 1)) - shared.T))
+    directed.sort_indices()
+    return directed.maximum(directed.T)
 
 
 def fuzzy_graph(index: np.ndarray, distance: np.ndarray) -> sparse.csr_array:
