@@ -179,6 +179,9 @@ def _copy(source: Any, group: h5py.Group, name: str) -> None:
         values = Vector(source) if isinstance(source, h5py.Dataset) and source.ndim == 1 else source
         for rows in progress(spans(source.shape[0], height), "Writing"):
             target[rows] = values[rows]
+            if hasattr(os, "posix_fadvise"):
+                # Else the copy fills the page cache, which is slow, and pushes the input out of it.
+                os.posix_fadvise(group.file.id.get_vfd_handle(), 0, 0, os.POSIX_FADV_DONTNEED)
     else:
         target = group.create_group(name)
         for part in source:

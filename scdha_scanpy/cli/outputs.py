@@ -23,7 +23,6 @@ from .on_disk import copy_matrices, matrices_on_disk, stored_bytes, write_h5ad
 
 Copied = Callable[[], Path | None]  # waits for a file from `copy_matrices`, if there is to be one
 
-_COPY_NICENESS = 7  # the analysis goes first, yet a busy machine does not starve the copy
 _REPORT = "report.html"
 _TABLES_WRITTEN = "scdha_tables"  # an attribute of the .h5ad, so that --force removes just those
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r\n'])"
@@ -187,12 +186,7 @@ def copying_matrices(adata: AnnData, output: Path) -> Iterator[Copied]:
         return
     with tempfile.TemporaryDirectory(dir=_nearest_folder(output), prefix=".scdha") as folder:
         path = Path(folder, output.name)
-
-        def copy() -> None:
-            os.nice(_COPY_NICENESS)
-            copy_matrices(adata, path)
-
-        with forked(copy) as succeeded:
+        with forked(partial(copy_matrices, adata, path)) as succeeded:
             yield lambda: path if succeeded() else path.unlink(missing_ok=True)
 
 
