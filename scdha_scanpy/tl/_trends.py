@@ -72,9 +72,11 @@ def dha_trends(
         raise ValueError(f"`n_genes` must be a whole number of at least 1, not {n_genes!r}.")
     stretches, ends, on_lineages = read_stretches(adata, key)
     source = open_expression(adata, layer, use_raw, transform)
+    stats = log_stats(source, stretches.codes, len(stretches.time))
     columns = np.sort(source.cells.read.columns)
-    genes = np.asarray(gene_names(source.var), dtype=object)[columns]
-    stats = log_stats(source, stretches.codes, len(stretches.time)).genes(columns)
+    if len(seen_genes := columns[stats.squares.any(axis=0)[columns]]) > 1:  # often half of them
+        columns = seen_genes
+    stats, genes = stats.genes(columns), np.asarray(gene_names(source.var), dtype=object)[columns]
 
     tables: list[dict[str, np.ndarray]] = []
     curves, times, seen = [], [], []

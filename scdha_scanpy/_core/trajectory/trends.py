@@ -70,7 +70,8 @@ def along(stats: GroupStats, time: np.ndarray, on: np.ndarray) -> Trend:
     The score is the curve's range times its correlation with the cells' values, after taking off
     what chance would explain. It is 0 for a gene that does no better than chance.
     """
-    sizes, means, time = stats.sizes[on], stats.mean[on], time[on]
+    stats = GroupStats(stats.sizes[on], stats.detected[on], stats.sums[on], stats.squares[on])
+    sizes, means, variance, time = stats.sizes, stats.mean, stats.variance, time[on]
     grid, bandwidth = np.linspace(time.min(), time.max(), POINTS), _BANDWIDTH * np.ptp(time) or 1
 
     def smooth(at: np.ndarray) -> np.ndarray:
@@ -78,8 +79,8 @@ def along(stats: GroupStats, time: np.ndarray, on: np.ndarray) -> Trend:
         return softmax(np.log(sizes) - apart**2 / 2, axis=1).astype(np.float32) @ means
 
     weights, curves = (sizes / sizes.sum()).astype(np.float32), smooth(grid).T
-    noise = weights @ (stats.variance[on] + np.square(means - smooth(time))) + VARIANCE_FLOOR
-    total = weights @ (stats.variance[on] + np.square(means - weights @ means)) + VARIANCE_FLOOR
+    noise = weights @ (variance + np.square(means - smooth(time))) + VARIANCE_FLOOR
+    total = weights @ (variance + np.square(means - weights @ means)) + VARIANCE_FLOOR
     explained = (total - noise * (1 + _CHANCE / sizes.sum())).clip(0) / total
     seen = abs(grid[:, None] - time).min(axis=1) <= bandwidth
     return Trend(grid, curves, np.ptp(curves, axis=1) * np.sqrt(explained), seen)
