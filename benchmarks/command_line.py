@@ -155,21 +155,23 @@ def main() -> None:
     if options.study or options.file:
         return one_job(options)
     rows = {"--help": run("--help")}
-    jobs = {
-        "cluster": [],
-        "classify": ["--reference", simulated(10_000, options.folder), "--label-key", "label"],
-        "pseudotime": ["--root", "0", "--groupby", "label"],
-    }
     with tempfile.TemporaryDirectory() as name, ProcessPoolExecutor(1) as pool:
-        folder = Path(name)
         # In another process, since a command's peak memory starts at that of its parent.
-        pool.submit(write_inputs, folder, simulated(50_000, options.folder)).result()
+        def cells(n: int) -> Path:
+            return pool.submit(simulated, n, options.folder).result()
+
+        pool.submit(write_inputs, folder := Path(name), cells(50_000)).result()
         output = ["-o", folder / "out" / "result.h5ad", "--force"]
         for path in sorted(folder.iterdir()):
             rows[f"cluster {path.name}"] = run("cluster", path, *output)
+        jobs = {
+            "cluster": [],
+            "classify": ["--reference", cells(10_000), "--label-key", "label"],
+            "pseudotime": ["--root", "0", "--groupby", "label"],
+        }
         for n in (1_000, 100_000, *[1_000_000] * options.million):
             for job, words in jobs.items():
-                rows[f"{job} {n:,}"] = run(job, simulated(n, options.folder), *words, *output)
+                rows[f"{job} {n:,}"] = run(job, cells(n), *words, *output)
     report("The command line", pd.DataFrame(rows).T)
 
 
