@@ -46,10 +46,12 @@ class Groups:
 
 def read_grouping(adata: AnnData, key: str) -> Groups:
     """The groups of `obs[key]` in the order of its categories, without the empty ones."""
-    values = pd.Categorical(read_column(adata, key)).remove_unused_categories()
-    texts = [str(name) or " " for name in values.categories]  # a record's field needs a name
-    merged, names = pd.factorize(np.array(texts, dtype=object))
-    return Groups(np.append(merged, -1)[values.codes], names)
+    values = pd.Categorical(read_column(adata, key))
+    used = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories)) > 0
+    texts = [str(name) or " " for name in values.categories[used]]  # a record's field needs a name
+    codes = np.full(len(used) + 1, -1)
+    codes[:-1][used], names = pd.factorize(np.array(texts, dtype=object))
+    return Groups(codes[values.codes], names)
 
 
 def groups_to_compare(adata: AnnData, groupby: str) -> Groups:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .._core.compute.runtime import spans
+from .._core.compute.runtime import parallel, spans
 
-_BLOCK_ROWS = 2**12  # a block stays in the processor's cache while its columns are mixed in
+_BLOCK_ROWS = 2**15
+_CACHED_ROWS = 2**9  # so many stay in the processor's cache while they are transposed
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing: 2**64 over the golden ratio
 
 
@@ -25,21 +26,27 @@ def row_tags(values: Any) -> np.ndarray:
     """A 32-bit hash of each row, which follows the row through subsetting and reordering."""
     array = as_rows(values)
     tags = np.zeros(len(array), np.uint64)
-    for rows in spans(len(array), _BLOCK_ROWS):
-        block = np.array(array[rows].T, np.float32, order="C")
-        block[np.isnan(block)] = -1  # NaN has many bit patterns
+
+    def mix(rows: slice) -> None:
+        block = np.empty((array.shape[1], rows.stop - rows.start), np.float32)
+        for some in spans(block.shape[1], _CACHED_ROWS):
+            block[:, some] = array[rows][some].T
+        if np.isnan(block.min(initial=0)):
+            block[np.isnan(block)] = -1  # NaN has many bit patterns
         state = tags[rows]
         for column in block.view(np.uint32):
             state ^= column
             state *= MULTIPLIER
             state ^= state >> np.uint64(29)
+
+    list(parallel(mix, spans(len(array), _BLOCK_ROWS)))
     return (tags >> np.uint64(32)).astype(np.uint32)
 
 
 def label_tags(labels: pd.Series) -> np.ndarray:
     """A 64-bit hash of each cell's name together with its label, as text."""
     tags = np.empty(len(labels), np.uint64)
-    for rows in spans(len(labels), 8 * _BLOCK_ROWS):  # pandas encodes all it is given at once
+    for rows in spans(len(labels), _BLOCK_ROWS):  # pandas encodes all it is given at once
         tags[rows] = pd.util.hash_pandas_object(labels.iloc[rows].astype(str))
     return tags
 

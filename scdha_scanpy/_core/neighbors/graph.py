@@ -2,7 +2,10 @@
 
 import random
 import threading
-from typing import TYPE_CHECKING
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -90,11 +93,19 @@ def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, starts: int = 1
     return KMeans(k, n_init=starts, random_state=int(rng.integers(2**31))).fit(points)
 
 
+@cache
+def _igraph() -> Any:
+    """Its import leaves a reference cycle through the calling frames, and so through their arrays.
+
+    A new thread has none to hold.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(import_module, "igraph").result()
+
+
 def leiden(graph: sparse.csr_array, resolution: float, seed: int) -> np.ndarray:
     """Modularity communities of a symmetric graph."""
-    import igraph
-
-    edges = sparse.triu(graph, 1, format="coo")
+    igraph, edges = _igraph(), sparse.triu(graph, 1, format="coo")
     network = igraph.Graph(graph.shape[0], zip(edges.row.tolist(), edges.col.tolist(), strict=True))
     with _IGRAPH_LOCK:
         igraph.set_random_number_generator(random.Random(seed))
