@@ -18,6 +18,7 @@ from .embedding import stored_parts
 from .hashes import digest
 
 FORMAT = 3
+SHARE_CELLS = 1_000  # of the sample, on which each gene's share of the molecules is taken
 _FORMAT_1 = (
     *("all_genes", "other_names", "gene_shares", "positions", "scaling", "centre", "basis"),
     *("landmarks", "hidden_weight", "hidden_bias", "mean_weight", "mean_bias"),
@@ -44,7 +45,7 @@ class Saved:
 
 
 def pack(model: Model, parts: Sequence[Part], source: Source, genes: np.ndarray) -> dict[str, Any]:
-    read, sample = source.cells.read, source.cells.sample[:1_000]
+    read, sample = source.cells.read, source.cells.sample[:SHARE_CELLS]
     sample.data = read.scaling.linear(sample.data)
     totals = np.abs(column_sums(sample)[read.columns]) + 1e-30
     others = other_names(source.var)

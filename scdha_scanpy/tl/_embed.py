@@ -115,12 +115,12 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
-    from .._core.embed.descend import Recipe, descend
+    from .._core.embed.descend import Recipe, descend, look
     from .._core.embed.ignored import unwanted_in
     from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
     from .._core.transfer.keep import keep_cells
     from .._results import kept_cells
-    from .._results.model import pack
+    from .._results.model import SHARE_CELLS, pack
 
     latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
     target = claim(adata, "tl.dha_embed", key_added, copy)
@@ -150,7 +150,16 @@ def dha_embed(
         )
         with meanwhile(partial(keep_cells, cells, inputs.data)) as kept:
             model, losses = fit_model(inputs, settings, generator, device)
-        del inputs  # under the paper's preset, the sample's dense genes
+        allowed, count = _choice(source, selection, mask_var)
+        recipe = Recipe(settings, allowed, count, seed, device)
+        # The paper has one model for all cells. A flat one in the sample is refused below.
+        nests = bool(settings.components) and len(inputs.data) == len(cells.index)
+        found = look(cells, model.encoder(inputs.data, device), adata.n_obs * nests, recipe)
+        # Lets go of the sample, before the latents and the layer take its room.
+        cells = cells.first(SHARE_CELLS)
+        cells = replace(cells, sample=cells.sample.copy())
+        selection = replace(selection, source=(source := replace(source, cells=cells)))
+        del inputs
         keep = write_layer and source.matrix.in_memory
         work = Encode(model, cells.read, selection.genes, cells.batches, device)
         shown = ShownLayer(adata, source, selection.genes)
@@ -158,12 +167,8 @@ def dha_embed(
             work = replace(work, extra=shown.spread)
         latent, flat = encode_all(source.matrix, work, shown.add if keep else None)
         refuse_flat(adata, np.flatnonzero(flat))
-        members, parts = len(model.encoder.mean_bias), []
-        allowed, count = _choice(source, selection, mask_var)
-        if settings.components:  # the paper has one model for all cells
-            order = partial(shuffled, adata.obs_names.to_numpy(), seed)
-            recipe = Recipe(settings, allowed, count, seed, device)
-            parts = descend(cells, latent, members, order, recipe)
+        order = partial(shuffled, adata.obs_names.to_numpy(), seed)
+        parts, members = descend(cells, latent, found, order, recipe), len(model.encoder.mean_bias)
     record = {
         "params": {**source.params, **params, "n_members": members, "n_parts": len(parts)},
         "losses": losses,

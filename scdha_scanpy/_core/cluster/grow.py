@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..compute.subset import picked
 from ..neighbors.graph import leiden
-from ..neighbors.landmarks import choose_landmarks
+from ..neighbors.landmarks import CANDIDATES, choose_landmarks
 from .assign import Mixture, fit_mixture
 from .cuts import Levels, find_levels
 from .hierarchy import Leaves, Rule, Tree, build_tree, sum_leaves
@@ -60,7 +61,8 @@ def survey(
     context: Context | None = None,
 ) -> tuple[Leaves, Mixture, Null]:
     """What no rule changes: the leaves of a bounded set of landmarks from the random `order`."""
-    marks = choose_landmarks(points, order, landmarks)
+    points = picked(points, order[:CANDIDATES])
+    marks = choose_landmarks(points, np.arange(len(points)), landmarks)
     compact, chosen = marks.points[marks.index], points[marks.index]
     graph = connect(compact, device)
     homes = leiden(graph, _LEAF_RESOLUTION, seed)

@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ..compute.gather import read_together
-from ..compute.runtime import parallel
+from ..compute.gather import map_sets
 from ..expression.cells import Cells
 from ..expression.gene_stats import GroupStats, add_up, block_sums
 from ..expression.markers import Moments, contrast, marker_scores, others, top_columns
@@ -38,20 +37,20 @@ def keep_marked(
     found: Sequence[Partition],
 ) -> list[Partition]:
     """Each of `found`, whose cells are these `rows` of the matrix, in these random `orders`."""
-    kept, cells = list(found), evidence.cells
+    cells = evidence.cells
     near_miss = -np.inf if evidence.asked else _NEAR_MISS
     judged = [np.bincount(one.parents)[one.parents] > 1 for one in found]
     blocks = [i for i, some in enumerate(judged) if some.any()]
     samples = {i: _sample(found[i].subtypes, judged[i], orders[i]) for i in blocks}
 
-    def judge(task: tuple[int, sparse.csr_array]) -> None:
-        i, block = blocks[task[0]], cells.read(task[1], evidence.genes)[0]
+    def judge(place: int, values: sparse.csr_array) -> Partition:
+        i, block = blocks[place], cells.read(values, evidence.genes)[0]
         stats = add_up([block_sums(block, found[i].subtypes[samples[i]], len(judged[i]))])
-        kept[i] = merge_unmarked(found[i], grown[i], stats, near_miss)
+        return merge_unmarked(found[i], grown[i], stats, near_miss)
 
-    for turn in read_together(cells.matrix, [rows[i][samples[i]] for i in blocks], "Finding genes"):
-        list(parallel(judge, turn))
-    return kept
+    merged = map_sets(judge, cells.matrix, [rows[i][samples[i]] for i in blocks], "Finding genes")
+    kept = dict(zip(blocks, merged, strict=True))
+    return [kept.get(i, one) for i, one in enumerate(found)]
 
 
 def _sample(subtypes: np.ndarray, judged: np.ndarray, order: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist, squareform
 
 from ..compute.runtime import parallel, spans
+from ..compute.subset import picked
 from ..neighbors.graph import indicator
 from . import grow
 from .hierarchy import Rule
@@ -49,8 +50,8 @@ class Block:
     context: grow.Context | None  # if that model also has parts
 
     def take(self, points: np.ndarray) -> np.ndarray:
-        """Its points. A block of all cells has them as they are, which spares a copy."""
-        return points if len(self.rows) == len(points) else points[self.rows]
+        """Its points, with no copy. A block of all cells has them in their stored order."""
+        return points if len(self.rows) == len(points) else picked(points, self.rows)
 
     def order(self, points: np.ndarray) -> np.ndarray:
         """The random order of what `take` gives."""
@@ -118,7 +119,7 @@ def cut_all(
     if alone and found[0].leaf_subtypes is None:
         return found[0], None
     if genes is not None:
-        rows = [block.take(np.arange(len(points))) for block in blocks]
+        rows = [block.take(np.arange(len(points)))[:] for block in blocks]
         orders = [block.order(points) for block in blocks]
         found = keep_marked(genes, rows, orders, grown, found)
     trees = list(map(subtype_tree, grown, found))

@@ -1,27 +1,39 @@
-"""Reading many sets of rows in few turns, since a dask or gzipped matrix needs a pass for each."""
+"""Work on many sets of rows, in few reads: a dask or gzipped matrix needs a pass for each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from .rows import Rows
-from .runtime import progress
+from .runtime import parallel, progress
 from .stacking import slice_rows
 
-_HELD_CELLS = 16_000  # whose values are in memory at once
+Result = TypeVar("Result")
+
+_HELD_CELLS = 16_000  # whose values are read at once
 
 
-def read_together(
-    matrix: Rows, sets: Sequence[np.ndarray], label: str
-) -> Iterator[list[tuple[int, sparse.csr_array]]]:
-    """For each turn, the positions of some of the `sets` of rows, each with its values."""
+def map_sets(
+    work: Callable[[int, sparse.csr_array], Result],
+    matrix: Rows,
+    sets: Sequence[np.ndarray],
+    label: str,
+) -> Iterator[Result]:
+    """`work` on the position and the values of each of the `sets` of rows, in order."""
+    if matrix.in_memory:
+        yield from parallel(lambda i: work(i, matrix.rows(sets[i])), range(len(sets)), label)
+        return
     turns = np.cumsum([len(rows) for rows in sets]) // _HELD_CELLS
     for turn in progress(np.unique(turns), label):
-        some = np.flatnonzero(turns == turn).tolist()
-        block = matrix.rows(np.concatenate([sets[i] for i in some]))
-        ends = np.cumsum([len(sets[i]) for i in some]).tolist()
-        yield [
-            (i, slice_rows(block, slice(end - len(sets[i]), end)))
-            for i, end in zip(some, ends, strict=True)
-        ]
+        yield from _one_turn(work, matrix, {int(i): sets[i] for i in np.flatnonzero(turns == turn)})
+
+
+def _one_turn(
+    work: Callable[[int, sparse.csr_array], Result], matrix: Rows, sets: dict[int, np.ndarray]
+) -> list[Result]:
+    block = matrix.rows(np.concatenate(list(sets.values())))
+    ends = np.cumsum([len(rows) for rows in sets.values()]).tolist()
+    places = list(zip(sets, map(slice, [0, *ends], ends), strict=True))
+    return list(parallel(lambda place: work(place[0], slice_rows(block, place[1])), places))

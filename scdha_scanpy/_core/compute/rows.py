@@ -9,6 +9,7 @@ from scipy import sparse
 
 class Rows(Protocol):
     shape: tuple[int, int]
+    in_memory: bool
 
     def rows(self, index: np.ndarray) -> sparse.csr_array: ...
 

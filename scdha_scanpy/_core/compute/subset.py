@@ -1,9 +1,9 @@
-"""Some rows of a matrix, as a matrix of their own that holds no copy."""
+"""Some rows of a matrix or of an array, as one of their own that holds no copy."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,7 @@ class Subset:
 
     def __post_init__(self) -> None:
         self.shape = len(self.kept), self.whole.shape[1]
+        self.in_memory = self.whole.in_memory
 
     def rows(self, index: np.ndarray) -> sparse.csr_array:
         return self.whole.rows(self.kept[index])
@@ -34,6 +35,23 @@ class Subset:
     def stack(self, work: Work, label: str | None = None) -> np.ndarray:
         found = sorted(self.map(work, label), key=lambda pair: pair[0].start)
         return np.concatenate([result for _, result in found])
+
+
+@dataclass(frozen=True)
+class _Picked:
+    whole: np.ndarray
+    kept: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.kept)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.whole[self.kept[rows]]
+
+
+def picked(points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`points[rows]`, for code that only counts its rows and reads some at a time."""
+    return cast(np.ndarray, _Picked(points, rows))
 
 
 def _on_kept(

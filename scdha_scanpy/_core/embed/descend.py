@@ -10,8 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..cluster.assign import Mixture
-from ..compute.gather import read_together
-from ..compute.runtime import parallel
+from ..compute.gather import map_sets
 from ..compute.sampling import stratified
 from ..compute.stacking import slice_rows
 from ..compute.subset import Subset
@@ -31,6 +30,9 @@ _POOL = 4_000  # cells on which a part's model is fitted
 _KEPT_LANDMARKS = 1_000  # of a part's model, onto which new batches are moved
 _DEPTH_CELLS = 500
 _TALLEST = 12  # times the usual block: each part in a block costs as much as a hundred of its cells
+
+Found = tuple[Mixture | None, list[Candidate]]
+_Done = TypeVar("_Done")
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,8 @@ def embed_alone(
         latent, _ = encode_all(
             matrix, Encode(own.model, own.cells.read, own.genes, batches, recipe.device)
         )
-    members = len(own.model.encoder.mean_bias)
-    return own.cells, own.genes, latent, descend(own.cells, latent, members, lambda: order, recipe)
+    found = look(own.cells, own.latents, len(rows), recipe)
+    return own.cells, own.genes, latent, descend(own.cells, latent, found, lambda: order, recipe)
 
 
 def _sample_of(rows: np.ndarray, batches: np.ndarray, latent: np.ndarray) -> np.ndarray:
@@ -122,18 +124,20 @@ def _sample_of(rows: np.ndarray, batches: np.ndarray, latent: np.ndarray) -> np.
 def descend(
     cells: Cells,
     latent: np.ndarray,
-    n_members: int,
+    found: Found,
     order: Callable[[], np.ndarray],
     recipe: Recipe,
 ) -> list[Part]:
-    """The parts, parents first. Their rows of `latent` are replaced.
+    """The parts, parents first, from those that `look` has `found` in the whole.
 
-    `latent` has every cell under the model of the whole, and `order()` is the cells' random order.
+    `latent` has every cell under the model of the whole, and the parts' rows of it are replaced.
+    `order()` is the cells' random order. The sample of `cells` is not read.
     """
     parts: list[Part] = []
-    place = Place.whole(n_members, latent.shape[1] // n_members)
-    found = _look(cells, latent[cells.index], place, len(latent), recipe)
-    plans = _plan(0, place, *found, order(), latent, recipe.seed) if found[1] else []
+    if not found[1]:
+        return parts
+    place = Place.whole(recipe.settings.models, latent.shape[1] // recipe.settings.models)
+    plans = _plan(0, place, *found, order(), latent, recipe.seed)
     for level in range(1, _LEVELS + 1):
         settings = replace(recipe.settings, latent=recipe.settings.latent - level)
         work = partial(_fit_part, replace(recipe, settings=settings), latent, level < _LEVELS)
@@ -149,15 +153,11 @@ def descend(
     return parts
 
 
-_Found = tuple[Mixture | None, list[Candidate]]
-_Result = tuple[Part, np.ndarray, _Found]
-_Done = TypeVar("_Done")
-
-
-def _look(cells: Cells, latents: np.ndarray, place: Place, n_cells: int, recipe: Recipe) -> _Found:
+def look(cells: Cells, latents: np.ndarray, n_cells: int, recipe: Recipe) -> Found:
+    """The candidates for parts among `n_cells`. `latents` are those of the sample of `cells`."""
     if n_cells < 4 * FEWEST_CELLS:
         return None, []
-    return find_parts(cells, latents, len(place.anchor), n_cells, recipe.seed, recipe.device)
+    return find_parts(cells, latents, recipe.settings.models, n_cells, recipe.seed, recipe.device)
 
 
 def _plan(
@@ -181,22 +181,24 @@ def _plan(
 
 
 def _each_sample(
-    work: Callable[[tuple[_Plan, Cells]], _Done],
+    work: Callable[[_Plan, Cells], _Done],
     plans: list[_Plan],
     samples: list[np.ndarray],
     cells: Cells,
 ) -> Iterator[_Done]:
     """`work` on each plan and the cells at its sample of rows."""
-    for turn in read_together(cells.matrix, samples, "Embedding parts"):
-        tasks = [(plans[i], replace(cells, index=samples[i], sample=block)) for i, block in turn]
-        yield from parallel(work, tasks)
+
+    def one(i: int, block: sparse.csr_array) -> _Done:
+        return work(plans[i], replace(cells, index=samples[i], sample=block))
+
+    return map_sets(one, cells.matrix, samples, "Embedding parts")
 
 
 def _confirmed(plans: list[_Plan], cells: Cells, recipe: Recipe) -> list[_Plan]:
     """Those that were certain, and those in which more of their own cells now show types."""
 
-    def check(task: tuple[_Plan, Cells]) -> bool:
-        return holds_types(task[1], np.arange(len(task[1].index)), recipe.seed, recipe.device)
+    def check(plan: _Plan, own: Cells) -> bool:
+        return holds_types(own, np.arange(len(own.index)), recipe.seed, recipe.device)
 
     doubtful = [plan for plan in plans if not plan.candidate.certain]
     found = _each_sample(check, doubtful, [plan.rows[:LOOK_CELLS] for plan in doubtful], cells)
@@ -204,15 +206,14 @@ def _confirmed(plans: list[_Plan], cells: Cells, recipe: Recipe) -> list[_Plan]:
 
 
 def _fit_part(
-    recipe: Recipe, latent: np.ndarray, look_inside: bool, task: tuple[_Plan, Cells]
-) -> _Result:
-    plan, cells = task
+    recipe: Recipe, latent: np.ndarray, look_inside: bool, plan: _Plan, cells: Cells
+) -> tuple[Part, np.ndarray, Found]:
     movable = mixed_cells(latent[cells.index], cells.batches[cells.index])
     own = _fit_alone(cells, recipe, np.random.default_rng([recipe.seed, 4]), movable)
     leaves = plan.candidate.leaves
     part = Part(plan.parent, plan.router, leaves, own.genes, own.depth, own.model, plan.place)
     inside = len(plan.rows) * look_inside
-    return part, plan.rows, _look(own.cells, plan.place(own.latents), plan.place, inside, recipe)
+    return part, plan.rows, look(own.cells, plan.place(own.latents), inside, recipe)
 
 
 def _encode_parts(

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ..compute.runtime import spans
 from ..compute.stacking import csr
+
+_CACHED_VALUES = 2**18
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,11 @@ def reduce_rows(
     """Reduce the stored values of each CSR row."""
     out = np.full(len(ends) - 1, empty, dtype or values.dtype)
     filled = np.flatnonzero(np.diff(ends))
-    out[filled] = operation.reduceat(values, ends[filled], dtype=dtype)
+    starts = np.append(ends[filled], ends[-1])
+    # `reduceat` first converts all that it is given, so it gets what fits the processor's cache.
+    for rows in spans(len(filled), _CACHED_VALUES * len(filled) // max(1, len(values))):
+        some = values[starts[rows.start] : starts[rows.stop]]
+        out[filled[rows]] = operation.reduceat(some, starts[rows] - starts[rows.start], dtype=dtype)
     return out
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from ..compute.runtime import spans
 from .normalize import Scaling, reduce_rows
 
 TRANSFORMS = ("auto", "linear", "log", "none", "paper")
@@ -18,6 +19,7 @@ _LARGEST_LOG = 25  # 2**25 molecules of one gene in one cell: no logged value is
 _LARGEST_NATURAL_LOG = 14  # e**14 is over a million, which not even TPM reach
 _PAPER_RANGE = 100
 _PROBE_CELLS = 200
+_PIECE = 2**17  # values
 # The top thousandth of the values over their median: under 11 for logs of shallow data, and for
 # linear values from 8 (a panel with 100 molecules a cell) to thousands.
 _HEAVY_TAIL = 11
@@ -76,7 +78,7 @@ def median_depth(sample: sparse.csr_array, base: float, whole: bool = False) -> 
     totals = reduce_rows(np.add, values, ends, dtype=np.float64)
     if not (totals > 0).any():
         return 0.0
-    if base or not ((values == 1).any() and (whole or _whole(values))):
+    if base or not (any(1 in some for some in _pieces(values)) and (whole or _whole(values))):
         probe = _probe(sample)
         if _lattice_misfit(probe, base) < math.inf:
             totals /= _smallest(values, ends)
@@ -131,7 +133,12 @@ def mixed_bases(sample: sparse.csr_array, batches: np.ndarray, n_batches: int) -
 
 
 def _whole(values: np.ndarray) -> bool:
-    return all((some == np.rint(some)).all() for some in (values[:1000], values))
+    return all((some == np.rint(some)).all() for some in _pieces(values))
+
+
+def _pieces(values: np.ndarray) -> list[np.ndarray]:
+    """A test of these can stop early, and needs no copy of the whole."""
+    return [values[some] for some in spans(len(values), _PIECE)]
 
 
 def _probe(sample: sparse.csr_array, among: np.ndarray | None = None) -> sparse.csr_array:

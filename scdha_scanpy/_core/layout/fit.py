@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..compute.pca import compactor
+from ..compute.subset import picked
 from ..neighbors.landmarks import choose_landmarks, extend, interpolate
 from .forces import fit_forces
 from .spread import spread
@@ -58,7 +59,7 @@ def lay_out(
         shares = np.sqrt(list(map(len, parts)))  # a small part may hold as many types
         sizes = np.ceil(count * shares / shares.sum()).astype(int).clip(_PLACERS).tolist()
         marks = [
-            choose_landmarks(points[rows], np.arange(len(rows)), size)
+            choose_landmarks(picked(points, rows), np.arange(len(rows)), size)
             for rows, size in zip(parts, sizes, strict=True)
         ]
         chosen = points[

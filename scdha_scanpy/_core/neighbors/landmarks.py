@@ -13,7 +13,7 @@ from .vote import vote
 
 _PROBES = 1_024  # landmarks against which a cell's remoteness is measured
 _PROBE_RANK = 12  # the distance to this nearest probe, so that a few rare probes hide nothing
-_CANDIDATES = 300_000  # cells considered for the remote places, which bounds the search
+CANDIDATES = 300_000  # cells considered for the remote places, which bounds the search
 _REMOTENESS_CAP = 4  # in medians; else the farthest type would take every place
 _REMOTENESS_POWER = 3  # a cell twice as remote is eight times as likely to be drawn
 _NEIGHBORS = 5  # landmarks that give a cell its values
@@ -38,7 +38,7 @@ def choose_landmarks(
     room = min(size, len(points)) - len(even)
     if not room:
         return Landmarks(even, len(even), points)
-    rest = order[len(even) : _CANDIDATES]
+    rest = order[len(even) : CANDIDATES]
     remoteness = nearest(points[even[:_PROBES]], _PROBE_RANK, points[rest])[1][:, -1] + 1e-6
     remoteness = np.minimum(remoteness, _REMOTENESS_CAP * np.median(remoteness))
     # Priority sampling. Taking just the farthest cells would cut the tails off their own types,
