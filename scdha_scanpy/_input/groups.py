@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from .fields import read_column
 
@@ -37,11 +38,9 @@ class Groups:
     def commonest(self, other: "Groups") -> np.ndarray:
         """For each group, the group of `other` with most of its cells, or -1 if none has any."""
         both = (self.codes >= 0) & (other.codes >= 0)
-        pairs = pd.DataFrame({"own": self.codes[both], "other": other.codes[both]}).value_counts()
-        best = pairs.index.to_frame(index=False).drop_duplicates("own")
-        found = np.full(len(self.names), -1)
-        found[best["own"]] = best["other"]
-        return found
+        ones, shape = np.ones(both.sum(), np.int32), (len(self.names), len(other.names) + 1)
+        cells = sparse.csr_array((ones, (self.codes[both], other.codes[both] + 1)), shape)
+        return np.ravel(cells.argmax(axis=1)) - 1 if len(self.names) else np.empty(0, np.intp)
 
 
 def read_grouping(adata: AnnData, key: str) -> Groups:

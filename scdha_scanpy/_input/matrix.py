@@ -180,7 +180,7 @@ def _slice_rows(data: Any, rows: slice) -> Any:
 
 
 def _take_rows(data: Any, index: np.ndarray) -> Any:
-    if not sparse.issparse(data):
+    if not sparse.issparse(data) or data.indptr.dtype == data.indices.dtype:
         return data[index]
     # SciPy would convert every index of the matrix when its two index types differ.
     starts, stops = data.indptr[index], data.indptr[index + 1]

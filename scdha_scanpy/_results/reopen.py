@@ -8,6 +8,7 @@ from anndata import AnnData
 
 from .._core.cluster.marked import Evidence
 from .._core.compute.runtime import info
+from .._core.embed.descend import Recipe, embed_alone
 from .._core.embed.settings import Settings
 from .._core.expression.cells import Reader
 from .._input.batches import recorded_batch_keys
@@ -72,8 +73,6 @@ def embedded_alone(
     device: str,
 ) -> tuple[Evidence, Embedding]:
     """Only these `rows`, in the random `order`, with an embedding that is kept nowhere."""
-    from .._core.embed.descend import Recipe, embed_alone
-
     cells = expression.cells
     recipe = Recipe(settings, expression.allowed, settings.genes, seed, device)
     cells, genes, latent, parts = embed_alone(

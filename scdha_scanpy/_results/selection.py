@@ -11,6 +11,7 @@ from scipy import sparse
 from .._core.embed.settings import PRESETS, Settings, settings_for
 from .._core.expression.cells import Reader
 from .._core.expression.rare import unusual_cells
+from .._core.expression.selection import select_genes
 from .._input.fields import Mask, masked_columns, one_of
 from .._input.genes import positions_in
 from .._input.ignore import Ignore, ignoring
@@ -122,8 +123,6 @@ def select(
 
     With no "n_top_genes", all that `mask_var` allows are kept, and the filter only weights them.
     """
-    from .._core.expression.selection import select_genes
-
     allowed = allowed_genes(adata, source, mask_var)
     unusual = unusual_cells(source.cells, settings.pool)
     rng = np.random.default_rng([params["rng"], 1])

@@ -8,17 +8,22 @@ import numpy as np
 from anndata import AnnData
 
 from .._core.compute.device import pick_device
-from .._core.compute.runtime import meanwhile, one_thread
+from .._core.compute.runtime import one_thread
+from .._core.embed.descend import Recipe, descend
+from .._core.embed.model import Encode, encode_all
 from .._core.embed.settings import Settings
+from .._core.embed.whole import fit_whole
 from .._core.expression.cells import shuffled
 from .._input.batches import BatchKey
 from .._input.droplets import refuse_empty_droplets
 from .._input.fields import Mask, Seed, as_seed, read_uns
 from .._input.ignore import Ignore
 from .._input.source import Source, refuse_flat
+from .._results import kept_cells
 from .._results import keys as _keys
 from .._results.batches import with_batch_table
 from .._results.layer import ShownLayer
+from .._results.model import SHARE_CELLS, pack
 from .._results.provenance import claim
 from .._results.reopen import ALLOWED
 from .._results.selection import (
@@ -115,13 +120,6 @@ def dha_embed(
     >>> adata.obsm["X_dha"].shape
     (700, 132)
     """
-    from .._core.embed.descend import Recipe, descend, look
-    from .._core.embed.ignored import unwanted_in
-    from .._core.embed.model import Encode, encode_all, fit_inputs, fit_model
-    from .._core.transfer.keep import keep_cells
-    from .._results import kept_cells
-    from .._results.model import SHARE_CELLS, pack
-
     latent_key, filter_key = _keys.obsm(key_added), _keys.gene_filter(key_added)
     target = claim(adata, "tl.dha_embed", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
@@ -138,47 +136,31 @@ def dha_embed(
         refuse_empty_droplets(source)
         params = {"preset": preset, "rng": seed}
         selection = _genes(adata, source, settings, params, mask_var, key_added, device)
-        source = selection.source  # lets go of the first sample
-        cells, generator = source.cells, np.random.default_rng([seed, 2])
-        inputs = fit_inputs(
-            *cells.pool(selection.genes),
-            selection.weights,
-            settings,
-            generator,
-            None,
-            unwanted_in(cells),
-        )
-        with meanwhile(partial(keep_cells, cells, inputs.data)) as kept:
-            model, losses = fit_model(inputs, settings, generator, device)
-        allowed, count = _choice(source, selection, mask_var)
-        recipe = Recipe(settings, allowed, count, seed, device)
-        # The paper has one model for all cells. A flat one in the sample is refused below.
-        nests = bool(settings.components) and len(inputs.data) == len(cells.index)
-        found = look(cells, model.encoder(inputs.data, device), adata.n_obs * nests, recipe)
-        # Lets go of the sample, before the latents and the layer take its room.
-        cells = cells.first(SHARE_CELLS)
-        cells = replace(cells, sample=cells.sample.copy())
-        selection = replace(selection, source=(source := replace(source, cells=cells)))
-        del inputs
+        del source  # and with it the first sample
+        recipe = Recipe(settings, *_choice(selection, mask_var), seed, device)
+        whole = fit_whole(selection.source.cells, selection.genes, selection.weights, recipe)
+        selection = _with_few_cells(selection, SHARE_CELLS)
+        source, cells = selection.source, selection.source.cells
         keep = write_layer and source.matrix.in_memory
-        work = Encode(model, cells.read, selection.genes, cells.batches, device)
+        work = Encode(whole.model, cells.read, selection.genes, cells.batches, device)
         shown = ShownLayer(adata, source, selection.genes)
         if keep:
             work = replace(work, extra=shown.spread)
         latent, flat = encode_all(source.matrix, work, shown.add if keep else None)
         refuse_flat(adata, np.flatnonzero(flat))
         order = partial(shuffled, adata.obs_names.to_numpy(), seed)
-        parts, members = descend(cells, latent, found, order, recipe), len(model.encoder.mean_bias)
+        parts = descend(cells, latent, whole.found, order, recipe)
+    members = len(whole.model.encoder.mean_bias)
     record = {
         "params": {**source.params, **params, "n_members": members, "n_parts": len(parts)},
-        "losses": losses,
-        "model": pack(model, parts, source, selection.genes),
-        kept_cells.KEY: kept_cells.pack_cells(*kept(), latent),
+        "losses": whole.losses,
+        "model": pack(whole.model, parts, source, selection.genes),
+        kept_cells.KEY: kept_cells.pack_cells(*whole.kept, latent),
     }
-    if len(allowed) < len(source.cells.read.columns):
-        record[ALLOWED] = allowed
+    if len(recipe.allowed) < len(cells.read.columns):
+        record[ALLOWED] = recipe.allowed
     return target.write(
-        with_batch_table(record, source, model.matched),
+        with_batch_table(record, source, whole.model.matched),
         obsm={latent_key: latent},
         var=selection.var(adata, key_added),
         layers={key_added: shown.matrix()} if keep else {},
@@ -186,11 +168,18 @@ def dha_embed(
     )
 
 
-def _choice(source: Source, selection: Selection, mask_var: Mask) -> tuple[np.ndarray, int]:
+def _with_few_cells(selection: Selection, count: int) -> Selection:
+    """Lets go of the rest of its sample, before the latents and the layer need the room."""
+    cells = selection.source.cells.first(count)
+    cells = replace(cells, sample=cells.sample.copy())
+    return replace(selection, source=replace(selection.source, cells=cells))
+
+
+def _choice(selection: Selection, mask_var: Mask) -> tuple[np.ndarray, int]:
     """The genes that a part may choose from, and how many it keeps: as the whole could, and did."""
     if mask_var is not None:
         return selection.genes, len(selection.genes)
-    allowed = selection.record.get("allowed", np.arange(len(source.cells.read.columns)))
+    allowed = selection.record.get("allowed", np.arange(len(selection.source.genes)))
     return allowed, int(selection.record["params"]["n_top_genes"])
 
 

@@ -5,6 +5,7 @@ from anndata import AnnData
 from .._core.compute.device import pick_device
 from .._core.compute.runtime import one_thread
 from .._core.expression.cells import shuffled
+from .._core.layout.fit import RECIPES, lay_out
 from .._input.fields import Seed, as_seed, one_of
 from .._results import keys as _keys
 from .._results.embedding import read_embedding
@@ -56,8 +57,6 @@ def dha_layout(
     >>> adata.obsm["X_dha_2d"].shape
     (700, 2)
     """
-    from .._core.layout.fit import RECIPES, lay_out
-
     target = claim(adata, "tl.dha_layout", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
     embedding = read_embedding(adata, use_rep)

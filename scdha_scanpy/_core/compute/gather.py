@@ -27,7 +27,8 @@ def map_sets(
         return
     turns = np.cumsum([len(rows) for rows in sets]) // _HELD_CELLS
     for turn in progress(np.unique(turns), label):
-        yield from _one_turn(work, matrix, {int(i): sets[i] for i in np.flatnonzero(turns == turn)})
+        some: list[int] = np.flatnonzero(turns == turn).tolist()
+        yield from _one_turn(work, matrix, {i: sets[i] for i in some})
 
 
 def _one_turn(

@@ -4,6 +4,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from ..compute.runtime import n_workers
+
 _SEARCHES, _ROUNDS, _PUSHERS = 5, 6, 10  # the pushers are found again after a few rounds
 _STEP = 0.35  # of an overlap, by which a cell gives way in one round
 _PROBES = 300  # cells from which the size of a cell's own group is estimated
@@ -28,7 +30,8 @@ def spread(spots: np.ndarray, fill: float) -> np.ndarray:
     radius, places = radius.astype(np.float32), np.array(spots.T, np.float32, order="C")
     for _ in range(_SEARCHES):
         tree = KDTree(places.T, 32, balanced_tree=False)
-        index = np.ascontiguousarray(tree.query(places.T, min(count, _PUSHERS + 1))[1][:, 1:].T)
+        index = tree.query(places.T, min(count, _PUSHERS + 1), workers=n_workers())[1]
+        index = np.ascontiguousarray(index[:, 1:].T)
         room = radius + radius[index]
         for _ in range(_ROUNDS):
             gaps = places[:, None] - places.take(index, axis=1)
