@@ -11,6 +11,7 @@ import scdha_scanpy as sd
 from scdha_scanpy._core.compute import runtime
 from scdha_scanpy._core.neighbors import ivf as region_search
 from scdha_scanpy._core.neighbors import search as neighbors
+from scdha_scanpy._core.neighbors.graph import shared_neighbors
 from scdha_scanpy._core.neighbors.search import nearest
 
 
@@ -138,3 +139,14 @@ def test_the_graph_is_scanpys_and_its_tools_work_on_it(embedded):
     first, second = embedded.uns["paga"]["connectivities"].nonzero()
     assert len(first) > 0
     assert (kind[first] == kind[second]).all()
+
+
+@pytest.mark.parametrize(("n", "k"), [(5, 1), (130, 10), (300, 40)])
+def test_shared_neighbours_are_weighted_by_the_jaccard_index_of_sets(n, k):
+    index, _ = nearest(np.random.default_rng(n).normal(size=(n, 3)).astype(np.float32), k)
+    sets, truth = [{cell, *near} for cell, near in enumerate(index.tolist())], np.zeros((n, n))
+    for cell, near in enumerate(index):
+        for other in near:
+            first, second = sets[cell], sets[other]
+            truth[cell, other] = truth[other, cell] = len(first & second) / len(first | second)
+    np.testing.assert_allclose(shared_neighbors(index).toarray(), truth, rtol=1e-6)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _IGRAPH_LOCK = threading.Lock()  # igraph has one random generator for the process
 _BLOCK = 2**14
+_MARKED_ROWS = 128
 _BISECTIONS = 16  # of a range of 100,000-fold, which finds each cell's bandwidth to 0.02%
 
 
@@ -47,11 +48,15 @@ def neighbor_matrix(index: np.ndarray, values: np.ndarray) -> sparse.csr_array:
 def shared_neighbors(index: np.ndarray) -> sparse.csr_array:
     """Join neighbours, weighted by the Jaccard overlap of their neighbourhoods."""
     n, k = index.shape
-    own = np.vstack([np.arange(n, dtype=index.dtype), index.T])  # each cell, then its neighbours
-    theirs, shared = own.take(index.T, axis=1), np.zeros((k, n), np.uint8)
-    for member in own:
-        shared += (theirs == member).sum(axis=0, dtype=np.uint8)
-    directed = neighbor_matrix(index, shared.T / (np.float32(2 * (k + 1)) - shared.T))
+    own = np.column_stack([np.arange(n, dtype=index.dtype), index])  # a cell, then its neighbours
+    shared, marks = np.empty((n, k), np.uint8), np.zeros(_MARKED_ROWS * n, np.uint8)
+    for rows in spans(n, _MARKED_ROWS):  # mark each cell's own, and count those of its neighbours
+        starts = n * np.arange(rows.stop - rows.start)[:, None]
+        marks[own[rows] + starts] = 1
+        found = marks.take(own.take(index[rows], axis=0) + starts[:, :, None])
+        shared[rows] = np.einsum("ijk->ij", found)
+        marks[own[rows] + starts] = 0
+    directed = neighbor_matrix(index, shared / (np.float32(2 * (k + 1)) - shared))
     directed.sort_indices()
     return directed.maximum(directed.T)
 
