@@ -1,6 +1,5 @@
 """What each command computes, and its summary. Refusals come before the training."""
 
-import gc
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,8 +20,6 @@ from .files import read
 from .outputs import SUBTYPE_MARKERS
 from .subsets import usable_cells
 
-_MANY_CELLS = 20_000  # with fewer, memory is not worth a tenth of a second
-
 
 def common(options: Namespace) -> dict[str, Any]:
     return {"rng": options.seed, "device": options.device}
@@ -35,8 +32,6 @@ def reading(options: Namespace) -> dict[str, Any]:
 
 def _embed(adata: AnnData, options: Namespace, **settings: Any) -> None:
     tl.dha_embed(adata, write_layer=False, **reading(options), **settings, **common(options))
-    if adata.n_obs > _MANY_CELLS:
-        gc.collect()  # a library's first import can leave a cycle, which holds its caller's arrays
     tl.dha_layout(adata, **common(options))
 
 

@@ -15,6 +15,7 @@ import pandas as pd
 from anndata import AnnData
 
 from .. import pl
+from .._report import report
 from .._results import keys as _keys
 from .._results.registry import TOOLS
 from .._results.tool import Figure, Tool
@@ -156,8 +157,6 @@ class Draft:
         plt.close(figure)
 
     def add_report(self, adata: AnnData, **options: Any) -> None:
-        from .._report import report
-
         report(adata, _beside(self.path, _REPORT), **options)
 
     def add_tables(self, adata: AnnData, tool: Tool) -> None:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from ..compute.pca import principal_axes
@@ -91,6 +90,8 @@ def fit_temperature(scores: np.ndarray, codes: np.ndarray, own: np.ndarray) -> f
     def loss(log_temperature: float) -> float:
         right = np.exp(log_softmax(held_out / np.exp(log_temperature), axis=1)[truth])
         return -np.log(right + _LABEL_NOISE).mean()
+
+    from scipy.optimize import minimize_scalar  # a slow import, which other tools do not need
 
     best = minimize_scalar(loss, bounds=np.log(_TEMPERATURES), options={"xatol": 0.05})
     return float(np.exp(best.x))

@@ -1,7 +1,7 @@
 """Labels for new cells from a labelled reference."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from ..._core.compute.device import pick_device
 from ..._core.compute.memory import require_memory
 from ..._core.compute.runtime import one_thread
 from ..._core.neighbors.graph import group_means
+from ..._core.transfer.labeller import NOVEL
 from ..._input.batches import BatchKey
 from ..._input.fields import Seed, as_seed, one_of, read_column
 from ..._input.marker_lists import UNKNOWN
@@ -18,9 +19,17 @@ from ..._input.source import Source
 from ..._results import keys as _keys
 from ..._results.provenance import claim
 from ..._results.tools.transfer import label_columns
-
-if TYPE_CHECKING:
-    from .labelling import Labelling
+from .labelling import Labelling, label_cells, with_votes
+from .reference import (
+    from_kept_cells,
+    from_matrix,
+    has_matrix,
+    open_query,
+    read_labels,
+    saved_embedding,
+    voters,
+)
+from .spaces import joint_space, saved_space, vote_cells
 
 _NO_CELLS = (
     "The reference has too few of the cells that `tl.dha_embed` stores with a model: it is from "
@@ -116,9 +125,6 @@ def dha_classify(
     >>> bool((query.obs["dha_label"].astype(str) == query.obs["bulk_labels"]).mean() > 0.7)
     True
     """
-    from ..._core.transfer.labeller import NOVEL
-    from .reference import has_matrix, open_query, read_labels
-
     columns, table_key = label_columns(key_added), _keys.probabilities(key_added)
     target = claim(adata, "tl.dha_classify", key_added, copy)
     one_of("route", route, ("auto", "joint", "saved"))
@@ -176,11 +182,8 @@ def _label(
     reading: dict[str, Any],
     seed: int,
     device: str,
-) -> "Labelling":
+) -> Labelling:
     """New types are always found on the genes; the vote replaces only the probabilities."""
-    from .labelling import label_cells, with_votes
-    from .reference import from_kept_cells, from_matrix, saved_embedding, voters
-
     rows = voters(reference, labels.codes, seed)
     params: dict[str, Any] = {}
     found: Labelling | None
@@ -194,8 +197,6 @@ def _label(
         found = None if kept is None else label_cells(query, kept, labels, seed, remedy)
     params["refine"] = refine and found is not None
     if found is None or not refine:
-        from .spaces import joint_space, saved_space, vote_cells
-
         if route == "joint":
             space = joint_space(query, cells, seed, device)
         else:

@@ -5,7 +5,10 @@ import pandas as pd
 from anndata import AnnData
 
 from ..._core.compute.device import pick_device
+from ..._core.compute.pca import compactor
 from ..._core.compute.runtime import one_thread
+from ..._core.embed.model import encode_all
+from ..._core.layout.fit import place
 from ..._input.batches import BatchKey
 from ..._input.fields import Seed, as_seed
 from ..._input.source import refuse_flat
@@ -13,6 +16,8 @@ from ..._results import keys as _keys
 from ..._results.batches import with_batch_table
 from ..._results.embedding import map_id, read_obsm
 from ..._results.provenance import claim, current
+from .reference import open_query, saved_embedding
+from .spaces import saved_space
 
 _FRAME_CELLS = 10_000  # of the reference, whose principal axes the search uses
 
@@ -77,12 +82,6 @@ def dha_project(
     >>> query.obsm["X_dha_ref"].shape
     (200, 132)
     """
-    from ..._core.compute.pca import compactor
-    from ..._core.embed.model import encode_all
-    from ..._core.layout.fit import place
-    from .reference import open_query, saved_embedding
-    from .spaces import saved_space
-
     own_map, column = _keys.obsm(_keys.layout(key_added)), _keys.space(key_added)
     target = claim(adata, "tl.dha_project", key_added, copy)
     seed, device = as_seed(rng), pick_device(device)
