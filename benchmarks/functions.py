@@ -125,6 +125,7 @@ def main() -> None:
     parser.add_argument("--form", choices=["sparse", "dense", "backed"], default="sparse")
     parser.add_argument("--folder", type=Path, default=FOLDER)
     options = parser.parse_args()
+    RESULTS.mkdir(exist_ok=True)
     reference = simulate.cells(simulate.tissue(), 5_000, seed=1)
     sd.tl.dha_embed(reference)
     sd.tl.dha_layout(reference)

@@ -27,7 +27,7 @@ _LARGEST_CHUNK = 2**24  # values; every thread holds one, so larger ones are lef
 
 
 class StoredRows:
-    """An anndata `CSRDataset` or a CSR matrix, indexed by a slice or by ascending positions."""
+    """A CSR matrix or a `CSRDataset`, indexed by a slice or by positions: for a file, ascending."""
 
     def __init__(self, matrix: Any) -> None:
         self._width = matrix.shape[1]

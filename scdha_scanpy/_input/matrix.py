@@ -182,11 +182,7 @@ def _slice_rows(data: Any, rows: slice) -> Any:
 def _take_rows(data: Any, index: np.ndarray) -> Any:
     if not sparse.issparse(data) or data.indptr.dtype == data.indices.dtype:
         return data[index]
-    # SciPy would convert every index of the matrix when its two index types differ.
-    starts, stops = data.indptr[index], data.indptr[index + 1]
-    rows = list(map(slice, starts.tolist(), stops.tolist()))
-    values, columns = (np.concatenate([a[row] for row in rows]) for a in (data.data, data.indices))
-    return csr(values, columns, np.r_[0, np.cumsum(stops - starts)], data.shape[1])
+    return StoredRows(data)[index]  # SciPy would convert every index, as their two types differ
 
 
 def _repaired(part: Any, rows: slice | np.ndarray, repair: Repair | None) -> sparse.csr_array:

@@ -12,7 +12,8 @@ from .stacking import slice_rows
 
 Result = TypeVar("Result")
 
-_HELD_CELLS = 16_000  # whose values are read at once
+_READ_CELLS = 16_000  # whose values are held at once, where a read is dear
+_COPIED_CELLS = 6_000  # the same for a matrix in memory; a set that is alone gets all the cores
 
 
 def map_sets(
@@ -22,10 +23,8 @@ def map_sets(
     label: str,
 ) -> Iterator[Result]:
     """`work` on the position and the values of each of the `sets` of rows, in order."""
-    if matrix.in_memory:
-        yield from parallel(lambda i: work(i, matrix.rows(sets[i])), range(len(sets)), label)
-        return
-    turns = np.cumsum([len(rows) for rows in sets]) // _HELD_CELLS
+    held = _COPIED_CELLS if matrix.in_memory else _READ_CELLS
+    turns = np.cumsum([len(rows) for rows in sets]) // held
     for turn in progress(np.unique(turns), label):
         some: list[int] = np.flatnonzero(turns == turn).tolist()
         yield from _one_turn(work, matrix, {i: sets[i] for i in some})
@@ -34,6 +33,8 @@ def map_sets(
 def _one_turn(
     work: Callable[[int, sparse.csr_array], Result], matrix: Rows, sets: dict[int, np.ndarray]
 ) -> list[Result]:
+    if matrix.in_memory:
+        return list(parallel(lambda i: work(i, matrix.rows(sets[i])), list(sets)))
     block = matrix.rows(np.concatenate(list(sets.values())))
     ends = np.cumsum([len(rows) for rows in sets.values()]).tolist()
     places = list(zip(sets, map(slice, [0, *ends], ends), strict=True))
