@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._core.compute.runtime import one_thread, parallel, progress, spans
-from .._core.compute.stacking import csr, slice_rows, stack_rows
+from .._core.compute.stacking import csr, marked, slice_rows, stack_rows
 from .._core.expression.repair import Repair
 from .hdf5 import StoredRows
 
@@ -194,11 +194,10 @@ def _as_block(part: Any) -> sparse.csr_array:
         part = part.tocsr()
         values, columns, ends = part.data, part.indices, part.indptr
     else:
-        flat = np.asarray(part).ravel()
-        present = np.flatnonzero(flat != 0)
-        starts = np.arange(part.shape[0] + 1) * part.shape[1]
-        ends = np.searchsorted(present, starts)
-        values, columns = flat[present], present - np.repeat(starts[:-1], np.diff(ends))
+        flat, starts = np.asarray(part).ravel(), np.arange(part.shape[0] + 1) * part.shape[1]
+        columns, ends = marked(partial(np.not_equal, flat, 0), starts)
+        values = flat.take(columns)
+        columns -= np.repeat(starts[:-1], np.diff(ends))
     block = csr(values, columns, ends, part.shape[1])
     if sparse.issparse(part) and not block.has_canonical_format:
         block = block.copy()

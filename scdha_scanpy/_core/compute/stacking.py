@@ -1,7 +1,7 @@
 """Cutting and joining blocks of sparse rows without holding the values twice."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -54,6 +54,18 @@ def slice_rows(matrix: sparse.csr_array, rows: slice) -> sparse.csr_array:
     ends = matrix.indptr[rows.start : rows.stop + 1]
     values = slice(ends[0], ends[-1])
     return csr(matrix.data[values], matrix.indices[values], ends - ends[0], matrix.shape[1])
+
+
+def marked(mark: Callable[..., object], ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions that `mark(out=mask)` sets, and how many lie before each of `ends`."""
+    size = int(ends[-1])
+    # Padded with true values: under a tenth of those, `flatnonzero` branches on every one.
+    mask = np.empty(size + size // 8, bool)
+    mark(out=mask[:size])
+    mask[size:] = True
+    places = np.flatnonzero(mask)
+    ends = np.searchsorted(places, ends)
+    return places[: ends[-1]], ends
 
 
 @lru_cache(maxsize=64)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from ..compute.runtime import spans
-from ..compute.stacking import csr
+from ..compute.stacking import csr, marked
 
 _CACHED_VALUES = 2**18
 
@@ -56,12 +57,7 @@ def take_columns(block: sparse.csr_array, genes: np.ndarray | None) -> sparse.cs
     places[genes] = np.arange(len(genes))
     if len(genes) == block.shape[1]:
         return csr(block.data.copy(), places.take(block.indices), block.indptr.copy(), len(genes))
-    # Padded with true values: under a tenth of those, `flatnonzero` branches on every one too.
-    wanted = np.ones(block.nnz + block.nnz // 8, bool)
-    (places >= 0).take(block.indices, out=wanted[: block.nnz], mode="wrap")
-    kept = np.flatnonzero(wanted)
-    ends = np.searchsorted(kept, block.indptr)
-    kept = kept[: ends[-1]]
+    kept, ends = marked(partial((places >= 0).take, block.indices, mode="wrap"), block.indptr)
     columns = places.take(block.indices.take(kept))
     return csr(block.data.take(kept), columns, ends, len(genes))
 
