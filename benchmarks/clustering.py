@@ -17,7 +17,7 @@ import pandas as pd
 
 import scdha_scanpy as sd
 from scdha_scanpy._core.embed import settings, vae
-from scdha_scanpy._core.expression import gene_filter, gene_stats
+from scdha_scanpy._core.expression import gene_filter, gene_stats, selection
 from scdha_scanpy._core.neighbors.graph import unit_rows
 
 from . import peers, simulate
@@ -106,7 +106,7 @@ def parts() -> None:
     variants = {
         "both trained": nullcontext(),
         "filter untrained": changed(filter_rate=0.0),
-        "filter removed": patch.object(gene_filter, "score_genes", _variable_genes),
+        "filter removed": patch.object(selection, "score_genes", _variable_genes),
         "ensemble untrained": changed(rate=0.0),
         "ensemble removed": patch.object(vae.Encoder, "__call__", _directions),
     }
