@@ -114,7 +114,7 @@ def dha_compare(
 
     notes = [*study.notes, *_untested(record["comparisons"], abundance)]
     if bad.any():
-        notes.insert(0, f"Left out {bad.sum():,} empty, damaged or doubled cell(s).")
+        notes.insert(0, f"Not compared: {bad.sum():,} empty, damaged or doubled cell(s).")
     for note in notes:
         notice(note)
     params = {**source.params, "condition_key": condition_key, "sample_key": sample_key}
