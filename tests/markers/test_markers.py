@@ -10,6 +10,8 @@ from planted import counts
 from scipy import sparse, stats
 
 import scdha_scanpy as sd
+from scdha_scanpy._core.expression.gene_stats import add_up, block_sums
+from scdha_scanpy._core.expression.markers import marker_scores
 from scdha_scanpy._results import expression
 from scdha_scanpy._results.markers import read_markers
 
@@ -78,6 +80,16 @@ def test_a_subtypes_own_gene_beats_its_familys_among_many_groups():
     adata = ad.AnnData(rng.poisson(rates[kinds]), pd.DataFrame({"kind": kinds}).rename(index=str))
     sd.tl.dha_markers(adata, "kind")
     assert top(adata, "0", 2) == ["1", "0"]
+
+
+def test_groups_that_are_not_scored_are_still_rivals():
+    adata = logged(counts((50, 50, 50, 50)))
+    groups, some = pd.factorize(adata.obs["label"])[0], np.array([False, True, False, True])
+    sums = add_up([block_sums(sparse.csr_array(adata.X, dtype=np.float32), groups, 4)])
+    scores = marker_scores(sums, only=some)[0]
+    np.testing.assert_array_equal(scores[some], marker_scores(sums)[0][some])
+    assert np.isfinite(scores[some]).all()
+    assert np.isnan(scores[~some]).all()
 
 
 @pytest.mark.parametrize("size", [1, 2, 3])

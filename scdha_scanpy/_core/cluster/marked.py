@@ -75,13 +75,11 @@ def merge_unmarked(
         sizes, stats.detected * weights, stats.sums * weights, stats.squares * weights
     )
     leaves = hierarchy.leaves.joined(found.leaf_subtypes)
-    while _siblings(parents).any():
+    while (siblings := _siblings(parents)).any():
         members = indicator(groups)
-        scores = marker_scores(stats.merged(members))[0].max(axis=1)
+        scores = marker_scores(stats.merged(members), only=siblings.any(axis=1))[0].max(axis=1)
         weak = scores - (members @ sampled) ** -0.5 < _LEAST_SCORE
-        allowed = (
-            _siblings(parents) & weak[:, None] & ((scores < SWITCH) | (scores < near_miss)[:, None])
-        )
+        allowed = siblings & weak[:, None] & ((scores < SWITCH) | (scores < near_miss)[:, None])
         # Two halves of one state hide each other's markers, so the weak join the weak first.
         allowed &= weak | ~(allowed & weak).any(axis=1, keepdims=True)
         if not len(movers := np.flatnonzero(allowed.any(axis=1))):

@@ -84,7 +84,7 @@ def contrast(first: Moments, second: Moments) -> np.ndarray:
 
 
 def marker_scores(
-    stats: GroupStats, among: np.ndarray | None = None
+    stats: GroupStats, among: np.ndarray | None = None, only: np.ndarray | slice = slice(None)
 ) -> tuple[np.ndarray, np.ndarray]:
     """Groups by genes: the score, and the other group that the gene sets apart least.
 
@@ -92,7 +92,7 @@ def marker_scores(
     rivals are the groups most like this one, weighted by that likeness, and for each gene those
     that express it most. Bounding their number keeps the time linear in the number of groups.
     With the mask `among`, only each group's most promising genes of those are sure to be scored,
-    and the rest may be NaN.
+    and the rest may be NaN. So are the groups outside the mask `only`.
     """
     moments, every = Moments.of(stats), np.arange(stats.sums.shape[1])
     by_level = np.argsort(-moments.mean, axis=0, kind="stable")
@@ -124,8 +124,9 @@ def marker_scores(
         scores[group, genes] = _soft_minimum(effects, weights.take(rivals))
         closest[group, genes] = (rivals * (effects == effects.min(axis=0))).max(axis=0)
 
-    tasks = spans(len(scores), _TASK_SCORES // max(1, len(every)))
-    list(parallel(lambda some: [*map(score, range(len(scores))[some])], tasks))
+    groups = np.arange(len(scores))[only].tolist()
+    tasks = spans(len(groups), _TASK_SCORES // max(1, len(every)))
+    list(parallel(lambda some: [*map(score, groups[some])], tasks))
     return scores, closest
 
 
