@@ -77,7 +77,8 @@ def merge_unmarked(
     leaves = hierarchy.leaves.joined(found.leaf_subtypes)
     while (siblings := _siblings(parents)).any():
         members = indicator(groups)
-        scores = marker_scores(stats.merged(members), only=siblings.any(axis=1))[0].max(axis=1)
+        mergeable = np.asarray(siblings.any(axis=1))
+        scores = marker_scores(stats.merged(members), only=mergeable)[0].max(axis=1)
         weak = scores - (members @ sampled) ** -0.5 < _LEAST_SCORE
         allowed = siblings & weak[:, None] & ((scores < SWITCH) | (scores < near_miss)[:, None])
         # Two halves of one state hide each other's markers, so the weak join the weak first.
